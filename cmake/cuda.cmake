@@ -1,0 +1,22 @@
+# Adds the CUDA backend to convlite_runtime.
+set(CONVLITE_CUDA_ARCHITECTURES "80-real;90a-real;100-real;120" CACHE STRING "The GPU generations to compile for")
+set(CMAKE_CUDA_ARCHITECTURES OFF)
+set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+enable_language(CUDA)
+set(CMAKE_CUDA_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS src/cuda/*.cu src/cuda/*.cpp)
+list(FILTER cuda_sources EXCLUDE REGEX "/absent\\.cpp$")
+target_sources(convlite_runtime PRIVATE ${cuda_sources})
+target_include_directories(convlite_runtime SYSTEM PUBLIC ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+target_compile_definitions(convlite_runtime PUBLIC CONVLITE_WITH_CUDA)
+
+set(cuda_flags -std=c++20 --expt-relaxed-constexpr --compress-mode=size -Xcompiler=-fvisibility=hidden)
+foreach(architecture IN LISTS CONVLITE_CUDA_ARCHITECTURES)
+  string(REGEX REPLACE "-real$" "" number ${architecture})
+  list(APPEND cuda_flags -gencode=arch=compute_${number},code=sm_${number})
+  if(number STREQUAL architecture)
+    list(APPEND cuda_flags -gencode=arch=compute_${number},code=compute_${number})
+  endif()
+endforeach()
+target_compile_options(convlite_runtime PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")

@@ -1,0 +1,32 @@
+#include "lite/buffer_pool.hpp"
+
+namespace convlite {
+
+std::shared_ptr<void> BufferPool::allocate(size_t bytes) {
+  constexpr size_t kMostBlocks = 64;
+  Block block;
+  {
+    const std::lock_guard lock(shelf_->mutex);
+    std::vector<Block>& blocks = shelf_->blocks;
+    blocks.reserve(kMostBlocks);  // A release cannot report a failure.
+    const auto found =
+        std::find_if(blocks.rbegin(), blocks.rend(), [&](const Block& each) { return each.bytes == bytes; });
+    if (found != blocks.rend()) {
+      block = std::move(*found);
+      blocks.erase(std::next(found).base());
+    } else if (!blocks.empty()) {
+      blocks.erase(blocks.begin());  // Sizes are changing: one out for each one in keeps the total flat.
+    }
+  }
+  if (!block.memory) block = {source_->allocate(bytes), bytes};
+  void* data = block.memory.get();
+  return {data, [block = std::move(block), weak = std::weak_ptr(shelf_)](void*) mutable {
+            Block released = std::move(block);
+            if (const std::shared_ptr<Shelf> shelf = weak.lock()) {
+              const std::lock_guard lock(shelf->mutex);
+              if (shelf->blocks.size() < kMostBlocks) shelf->blocks.push_back(std::move(released));
+            }
+          }};
+}
+
+}  // namespace convlite

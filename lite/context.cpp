@@ -1,0 +1,126 @@
+#include "lite/context.hpp"
+
+namespace convlite {
+
+void* Arena::reserve(int64_t bytes, Stream& stream) {
+  if (!memory_ || bytes > bytes_) {
+    if (memory_) stream.synchronize();
+    memory_ = nullptr;
+    memory_ = allocator_->allocate(bytes);
+    bytes_ = bytes;
+  }
+  return memory_.get();
+}
+
+Context::Context(std::shared_ptr<const Model> model, std::optional<void*> stream, std::shared_ptr<Arena> arena)
+    : model_(std::move(model)),
+      stream_(model_->device().open_stream(stream)),
+      arena_(arena ? std::move(arena) : std::make_shared<Arena>(model_->options().allocator)),
+      device_memory_(model_->options().allocator),
+      host_memory_(host_allocator()) {}
+
+Context::~Context() {
+  // Queued work still uses the arena and the weights. The stream waits as it closes, even if it is the caller's.
+  stream_.reset();
+}
+
+void Context::check(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
+  const auto check_all = [&](std::string_view role, std::span<const Tensor> tensors, const std::vector<Port>& ports) {
+    require(tensors.size() == ports.size(), "the model has ", ports.size(), " ", role, "s, but ", tensors.size(),
+            " were given");
+    const Place place = model_->device().place();
+    for (size_t i = 0; i < ports.size(); ++i) {
+      const Tensor& tensor = tensors[i];
+      require(tensor || tensor.shape.count() == 0, role, " \"", ports[i].name, "\" has no data");
+      require(tensor.place.is_host() || tensor.place == place, role, " \"", ports[i].name, "\" is on ", tensor.place,
+              ", but the model is on ", place);
+      require(reinterpret_cast<uintptr_t>(tensor.data) % byte_size(tensor.dtype) == 0, role, " \"", ports[i].name,
+              "\" is not aligned to its ", tensor.dtype, " elements");
+    }
+  };
+  check_all("input", inputs, model_->inputs());
+  for (size_t i = 0; i < inputs.size(); ++i) model_->check_input(i, inputs[i]);
+  if (!outputs.empty()) check_all("output", outputs, model_->outputs());
+}
+
+Context::Prepared& Context::prepare(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+  signature_.inputs.clear();
+  signature_.outputs.clear();
+  for (const Tensor& input : inputs) signature_.inputs.push_back(External::of(input));
+  for (const Tensor& output : outputs) signature_.outputs.push_back(External::of(output));
+  if (Prepared* known = prepared_.find([&](const Prepared& each) { return each.plan->signature == signature_; }))
+    return *known;
+
+  std::shared_ptr<const Plan> plan = model_->plan(signature_);
+  std::unique_ptr<Executor> executor = model_->backend().make_executor(plan->program);
+  if (prepared_.is_full()) stream_->synchronize();  // Queued work may use the plan that goes.
+  return prepared_.add({std::move(plan), std::move(executor)});
+}
+
+void Context::execute(std::span<const Tensor> inputs, std::vector<Tensor>& outputs) {
+  const Prepared& prepared = prepare(inputs, outputs);
+  void* arena = arena_->reserve(prepared.plan->program.arena_bytes, *stream_);
+  std::vector<Tensor> made;
+  if (outputs.empty()) {
+    for (const TensorType& type : prepared.plan->output_types) {
+      made.push_back(allocate_tensor(device_memory_, type, model_->device().place()));
+    }
+  }
+  addresses_.clear();
+  for (const Tensor& input : inputs) addresses_.push_back(input.data);
+  for (const Tensor& output : outputs.empty() ? made : outputs) addresses_.push_back(output.data);
+  prepared.executor->run(*stream_, arena, addresses_);
+  if (outputs.empty()) outputs = std::move(made);
+}
+
+Tensor Context::to_device(const Tensor& tensor) {
+  if (!tensor.place.is_host()) return tensor;
+  Tensor staged = allocate_tensor(device_memory_, tensor, model_->device().place());
+  const int64_t bytes = staged.extent().end;
+  if (tensor.extent().begin == 0 && tensor.extent().end == bytes) {
+    staged.strides = tensor.strides;
+    stream_->copy(tensor.data, staged.data, bytes);
+  } else {
+    const Tensor dense = allocate_tensor(host_memory_, tensor, Place{});
+    copy_elements(tensor, dense);
+    stream_->copy(dense.data, staged.data, bytes);
+    stream_->synchronize();
+  }
+  return staged;
+}
+
+void Context::to_host(const Tensor& from, const Tensor& to) {
+  if (to.is_row_major()) return stream_->copy(from.data, to.data, from.extent().end);
+  const Tensor dense = allocate_tensor(host_memory_, to, Place{});
+  to_host(from, dense);
+  stream_->synchronize();
+  copy_elements(dense, to);
+}
+
+void Context::run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs) {
+  check(inputs, outputs);
+  const Place place = model_->device().place();
+  const auto is_resident = [&](const Tensor& tensor) { return tensor.place == place; };
+  if (place.is_host() ||
+      (!inputs.empty() && std::ranges::all_of(inputs, is_resident) && std::ranges::all_of(outputs, is_resident))) {
+    return execute(inputs, outputs);
+  }
+
+  std::vector<Tensor> device_inputs;
+  std::vector<Tensor> device_outputs;
+  for (const Tensor& input : inputs) device_inputs.push_back(to_device(input));
+  for (const Tensor& output : outputs) {
+    device_outputs.push_back(is_resident(output) ? output : allocate_tensor(device_memory_, output, place));
+  }
+  execute(device_inputs, device_outputs);
+  std::vector<Tensor> results = outputs.empty() ? device_outputs : outputs;
+  const bool wants_host = outputs.empty() && std::ranges::none_of(inputs, is_resident);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (wants_host) results[i] = allocate_tensor(host_memory_, results[i], Place{});
+    if (!is_resident(results[i])) to_host(device_outputs[i], results[i]);
+  }
+  stream_->synchronize();
+  outputs = std::move(results);
+}
+
+}  // namespace convlite

@@ -1,0 +1,64 @@
+// The state of running a model: an arena and a stream.
+#pragma once
+
+#include "lite/buffer_pool.hpp"
+#include "lite/model.hpp"
+
+namespace convlite {
+
+/// Memory for temporaries, which grows to the largest plan's need. Contexts that never run at once may share one.
+class Arena {
+ public:
+  explicit Arena(std::shared_ptr<Allocator> allocator) : allocator_(std::move(allocator)) {}
+  /// Waits for `stream` before it lets go of a smaller block.
+  void* reserve(int64_t bytes, Stream& stream);
+
+ private:
+  std::shared_ptr<Allocator> allocator_;
+  std::shared_ptr<void> memory_;
+  int64_t bytes_ = 0;
+};
+
+/// Serves one call at a time, and keeps its model alive.
+class Context {
+ public:
+  /// Runs on the caller's `stream` if one is given, and in `arena` if one is given.
+  explicit Context(std::shared_ptr<const Model> model, std::optional<void*> stream = std::nullopt,
+                   std::shared_ptr<Arena> arena = nullptr);
+  ~Context();
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+
+  /// Takes one tensor for each of the model's inputs, with any strides, on the host or on the model's device.
+  /// Empty `outputs` are filled with new tensors: on the device if any input is, else on the host. Otherwise it holds
+  /// one tensor for each output, which is written; those must not overlap the inputs or each other.
+  /// If every tensor is on a GPU the work is only queued on `stream()`; otherwise it is finished on return.
+  void run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs);
+
+  const Model& model() const { return *model_; }
+  Stream& stream() { return *stream_; }
+
+ private:
+  struct Prepared {
+    std::shared_ptr<const Plan> plan;
+    std::unique_ptr<Executor> executor;
+  };
+
+  void check(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const;
+  /// Runs on tensors that are all on the model's device.
+  void execute(std::span<const Tensor> inputs, std::vector<Tensor>& outputs);
+  Prepared& prepare(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
+  Tensor to_device(const Tensor& tensor);
+  void to_host(const Tensor& from, const Tensor& to);
+
+  std::shared_ptr<const Model> model_;
+  std::unique_ptr<Stream> stream_;
+  std::shared_ptr<Arena> arena_;
+  BufferPool device_memory_;
+  BufferPool host_memory_;
+  Recent<Prepared, Model::kPlansKept> prepared_;
+  Signature signature_;  // These two are kept for their capacity.
+  std::vector<void*> addresses_;
+};
+
+}  // namespace convlite

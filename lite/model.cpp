@@ -1,0 +1,49 @@
+#include "lite/model.hpp"
+
+#include "lite/devices.hpp"
+
+namespace convlite {
+namespace {
+
+std::string declared_text(const Shape& shape) {
+  std::string result = "[";
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    result += text(axis > 0 ? "," : "", shape[axis] == kOpenSize ? "?" : text(shape[axis]));
+  }
+  return result + "]";
+}
+
+}  // namespace
+
+Model::Model(Network network, Options options)
+    : network_(std::move(network)),
+      options_(std::move(options)),
+      backend_(open_backend(options_)),
+      device_(backend_->device()) {
+  if (!options_.allocator) options_.allocator = device_->allocator();
+  Signature fixed;
+  for (const Port& port : inputs()) {
+    if (!port.shape || std::ranges::count(*port.shape, kOpenSize) > 0) return;
+    fixed.inputs.push_back({Layout::row_major({port.dtype, *port.shape})});
+  }
+  plan(fixed);
+}
+
+void Model::check_input(size_t index, const TensorType& type) const {
+  const Port& port = inputs()[index];
+  require(type.dtype == port.dtype, "input \"", port.name, "\" is ", type.dtype, ", but the model expects ",
+          port.dtype);
+  const auto fits = [](int64_t declared, int64_t size) { return declared == kOpenSize || declared == size; };
+  if (port.shape && !std::ranges::equal(*port.shape, type.shape, fits)) {
+    fail(ErrorCode::InvalidArgument, "input \"", port.name, "\" has shape ", type.shape, ", but the model expects ",
+         declared_text(*port.shape));
+  }
+}
+
+std::shared_ptr<const Plan> Model::plan(const Signature& signature) const {
+  const std::lock_guard lock(planning_);
+  if (const auto* known = plans_.find([&](const auto& plan) { return plan->signature == signature; })) return *known;
+  return plans_.add(make_plan(network_, signature, *backend_, options_, constants_));
+}
+
+}  // namespace convlite

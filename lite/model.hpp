@@ -1,0 +1,41 @@
+// A network on a device.
+#pragma once
+
+#include <mutex>
+
+#include "lite/plan.hpp"
+#include "lite/recent.hpp"
+
+namespace convlite {
+
+/// Owns the network, the packed weights and the recent plans. Any number of threads may share one.
+class Model {
+ public:
+  /// Plans at once where the inputs' shapes are fixed, so that such a model fails here if it is going to.
+  Model(Network network, Options options);
+
+  const Network& network() const { return network_; }
+  const std::vector<Port>& inputs() const { return network_.inputs; }
+  const std::vector<Port>& outputs() const { return network_.outputs; }
+  /// With the allocator filled in.
+  const Options& options() const { return options_; }
+  const Backend& backend() const { return *backend_; }
+  const Device& device() const { return *device_; }
+
+  /// Refuses a tensor that input number `index` does not declare.
+  void check_input(size_t index, const TensorType& type) const;
+  std::shared_ptr<const Plan> plan(const Signature& signature) const;
+
+  static constexpr size_t kPlansKept = 16;
+
+ private:
+  Network network_;
+  Options options_;
+  std::shared_ptr<Backend> backend_;
+  std::shared_ptr<Device> device_;
+  std::shared_ptr<ConstantCache> constants_ = std::make_shared<ConstantCache>();
+  mutable std::mutex planning_;
+  mutable Recent<std::shared_ptr<const Plan>, kPlansKept> plans_;
+};
+
+}  // namespace convlite

@@ -1,0 +1,61 @@
+#include "lite/plan.hpp"
+
+#include "lite/arena.hpp"
+
+namespace convlite {
+namespace {
+
+const Kernel& choose_kernel(const Backend& backend, const Tuning& tuning, const Problem& problem) {
+  for (const Kernel& kernel : backend.kernels()) {
+    if (kernel.name == tuning.kernel && kernel.accepts(problem)) return kernel;
+  }
+  for (const Kernel& kernel : backend.kernels()) {
+    if (kernel.accepts(problem)) return kernel;
+  }
+  fail(ErrorCode::Unsupported, "there is no kernel for ", TensorType(problem.input(0)), " on ",
+       backend.device()->place());
+}
+
+std::vector<External> output_layouts(const Network& network, const Plan& plan) {
+  std::vector<External> outputs = plan.signature.outputs;
+  for (size_t i = 0; i < plan.output_types.size(); ++i) {
+    const TensorType& type = plan.output_types[i];
+    if (i == outputs.size()) outputs.push_back({Layout::row_major(type)});
+    require(TensorType(outputs[i]) == type, "the tensor given for output \"", network.outputs[i].name, "\" is ",
+            TensorType(outputs[i]), ", but the result is ", type);
+  }
+  return outputs;
+}
+
+void prepare_steps(Plan& plan, const Device& device, const Options& options) {
+  const std::unique_ptr<Stream> stream = device.open_stream(std::nullopt);
+  Workshop workshop{*options.allocator, *stream, plan.constants, {}, device.place()};
+  for (Buffer& buffer : plan.program.buffers) {
+    if (buffer.constant) buffer.constant = workshop.upload(buffer.constant);
+  }
+  for (Step& step : plan.program.steps) {
+    workshop.choose = [&](size_t count) {
+      return options.tuning.variant ? options.tuning.variant(step.kernel->name, step.problem, count) : 0;
+    };
+    step.launch = step.kernel->prepare(step.problem, workshop);
+  }
+  stream->synchronize();
+}
+
+}  // namespace
+
+std::shared_ptr<const Plan> make_plan(const Network& network, const Signature& signature, const Backend& backend,
+                                      const Options& options, std::shared_ptr<ConstantCache> cache) {
+  auto plan = std::make_shared<Plan>(Plan{signature, {}, Constants(std::move(cache)), {}});
+  const Types input_types(signature.inputs.begin(), signature.inputs.end());
+  const Graph graph = backend.optimise(trace(network, input_types, plan->constants), options.precision);
+  for (const Value output : graph.outputs()) plan->output_types.push_back(graph.type(output));
+  plan->program = assign_layouts(
+      graph, signature.inputs, output_layouts(network, *plan),
+      [&](const Problem& problem) -> const Kernel& { return choose_kernel(backend, options.tuning, problem); });
+  prepare_steps(*plan, *backend.device(), options);
+  lay_out_arena(plan->program);
+  return plan;
+}
+
+}  // namespace convlite

@@ -1,0 +1,31 @@
+// Turns a network into a program, for given inputs.
+#pragma once
+
+#include "graph/backend.hpp"
+#include "graph/layout.hpp"
+#include "graph/network.hpp"
+#include "lite/options.hpp"
+
+namespace convlite {
+
+/// All that a plan depends on in a call's tensors.
+struct Signature {
+  std::vector<External> inputs;
+  std::vector<External> outputs;  ///< Empty where the library allocates them, row-major.
+
+  bool operator==(const Signature&) const = default;
+};
+
+/// Immutable, and shared by a model's contexts.
+struct Plan {
+  Signature signature;
+  Types output_types;
+  Constants constants;
+  Program program;
+};
+
+/// `options.allocator` must be set.
+std::shared_ptr<const Plan> make_plan(const Network& network, const Signature& signature, const Backend& backend,
+                                      const Options& options, std::shared_ptr<ConstantCache> cache);
+
+}  // namespace convlite

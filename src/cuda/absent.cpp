@@ -1,0 +1,12 @@
+// The CUDA backend of a build without CUDA.
+#include "cuda/backend.hpp"
+
+namespace convlite::cuda {
+
+std::vector<int> usable_devices() { return {}; }
+
+std::shared_ptr<Backend> make_backend(int /*index*/) {
+  fail(ErrorCode::Device, "CUDA is not available: this build of convlite was made without it");
+}
+
+}  // namespace convlite::cuda

@@ -1,0 +1,61 @@
+#include "graph/kernel.hpp"
+
+namespace convlite {
+
+int64_t Operand::pixel_pitch() const {
+  for (const int axis : {3, 2, 0}) {
+    if (shape[axis] > 1) return strides[axis];
+  }
+  return round_up(shape[1], kVectorAlignment);
+}
+
+bool satisfies(const Operand& operand, const Format& format) {
+  if (format.order == Format::Any || format.order == Format::Packed || operand.shape.count() == 0) return true;
+  if (operand.alignment < std::min(format.alignment, kVectorAlignment)) return false;
+  if (format.order == Format::RowMajor) return operand.is_row_major();
+  const Shape& shape = operand.shape;
+  if (shape.rank() != 4) return false;
+  const int64_t pitch = operand.pixel_pitch();
+  const Shape expected{shape[2] * shape[3] * pitch, 1, shape[3] * pitch, pitch};
+  for (int axis = 0; axis < 4; ++axis) {
+    if (shape[axis] > 1 && operand.strides[axis] != expected[axis]) return false;
+  }
+  return pitch >= shape[1] && byte_size(operand.dtype, pitch) % std::min(format.alignment, kVectorAlignment) == 0;
+}
+
+const Operand& Problem::input(size_t index) const {
+  static const Operand* const absent = new Operand;
+  return index < inputs.size() ? inputs[index] : *absent;
+}
+
+Tensor Workshop::upload(const Tensor& tensor) const {
+  const Layout::Extent extent = tensor.extent();
+  const bool usable_in_place = place.is_host() && reinterpret_cast<uintptr_t>(tensor.data) % kVectorAlignment == 0;
+  if (usable_in_place) return tensor;
+  return constants.derive("upload", {tensor}, [&]() -> std::vector<Tensor> {
+    const int64_t lead = round_up(-extent.begin, kVectorAlignment);
+    const std::shared_ptr<void> memory = allocator.allocate(lead + round_up(extent.end, kVectorAlignment));
+    char* data = static_cast<char*>(memory.get()) + lead;
+    stream.copy(tensor.as<char>() + extent.begin, data + extent.begin, extent.size());
+    return {{tensor, data, memory, place}};
+  })[0];
+}
+
+const Kernel kReferenceKernel{
+    .name = "reference",
+    .accepts = [](const Problem&) { return true; },
+    .format = nullptr,
+    .prepare = [](const Problem& problem, Workshop&) -> Launch {
+      return {[problem](const Call& call) {
+        const auto bind = [](const std::vector<Operand>& operands, void* const* addresses) {
+          std::vector<Tensor> tensors;
+          tensors.reserve(operands.size());
+          for (const Operand& operand : operands) tensors.push_back({operand, *addresses++});
+          return tensors;
+        };
+        problem.op.reference(bind(problem.inputs, call.inputs), bind(problem.outputs, call.outputs));
+      }};
+    },
+};
+
+}  // namespace convlite

@@ -1,0 +1,12 @@
+#include "graph/passes/passes.hpp"
+
+namespace convlite::passes {
+
+Graph optimise(const Graph& graph, std::optional<DType> precision, const ComputeType& compute_type) {
+  Graph result = fuse_epilogues(graph);
+  result = products_to_convolutions(result);
+  result = expand_transposed_convolutions(result);
+  return apply_precision(result, precision, compute_type);
+}
+
+}  // namespace convlite::passes

@@ -1,0 +1,29 @@
+// The passes that every backend wants. Each is a function from graph to graph.
+#pragma once
+
+#include <functional>
+
+#include "graph/graph.hpp"
+
+namespace convlite::passes {
+
+/// Moves per-channel scales and shifts (so batch norm), activations and residual sums into `Conv` and `MatMul`.
+Graph fuse_epilogues(const Graph& graph);
+
+/// Turns each product with one constant matrix into a pointwise convolution.
+Graph products_to_convolutions(const Graph& graph);
+
+/// Turns each transposed convolution into a plain one with a filter for each output phase, and a depth-to-space.
+Graph expand_transposed_convolutions(const Graph& graph);
+
+/// The float type that a backend computes in, given the one that is asked for.
+using ComputeType = std::function<DType(DType asked)>;
+
+/// Runs convolutions and products in `precision`, or in their own type without one. Other operators follow their
+/// inputs, so that coordinates and sizes that never pass through such a layer keep their type.
+Graph apply_precision(const Graph& graph, std::optional<DType> precision, const ComputeType& compute_type);
+
+/// All of the above, in order.
+Graph optimise(const Graph& graph, std::optional<DType> precision, const ComputeType& compute_type);
+
+}  // namespace convlite::passes

@@ -1,0 +1,92 @@
+// The patterns that the passes fuse and the layouts that the planner shares, written out as a reader would.
+#include <cmath>
+
+#include "case.hpp"
+#include "ops/conv.hpp"
+
+namespace convlite::test {
+namespace {
+
+using Kind = ops::Binary::Kind;
+using Activation = ops::Function::Kind;
+
+Value conv(Maker& make, Value x, int64_t filters, int64_t size = 1, int64_t stride = 1) {
+  const int64_t channels = make.graph.shape(x)[1];
+  const double bound = 1.7 / std::sqrt(double(channels * size * size));
+  return make.graph.add(ops::Conv{.window = ops::Window::square(size, stride, size / 2)},
+                        {x, make.constant({filters, channels, size, size}, -bound, bound), make.constant({filters})});
+}
+
+Value relu(Maker& make, Value x) { return build::unary(make.graph, {Activation::Relu}, x); }
+
+Values normalised_block(Maker& make) {
+  const Value x = make.input({2, 24, 7, 9});
+  const Value y = build::batch_norm(make.graph, conv(make, x, 24, 3), make.constant({24}, 0.5, 1), make.constant({24}),
+                                    make.constant({24}), make.constant({24}, 0.5, 2), 1e-5);
+  return {relu(make, build::binary(make.graph, Kind::Add, x, y))};
+}
+
+Values projected_block(Maker& make, int64_t size, int64_t stride) {
+  const Value x = relu(make, conv(make, make.input({2, 16, 13, 14}), 72));
+  const Value main = conv(make, relu(make, conv(make, x, 40, 3, stride)), 96, size);
+  return {relu(make, build::binary(make.graph, Kind::Add, main, conv(make, x, 96, 1, stride)))};
+}
+
+Values shared_intermediate(Maker& make) {
+  const Value y = conv(make, make.input({1, 8, 5, 5}), 8);
+  return {relu(make, y), y, build::binary(make.graph, Kind::Sub, make.constant({8, 1, 1}), conv(make, y, 8))};
+}
+
+Values concatenation(Maker& make, int64_t width) {
+  const Value x = make.input({2, 16, 6, 7});
+  const Value left = conv(make, x, width);
+  const Value inner = build::concat(make.graph, {conv(make, x, 2 * width), left}, 1);
+  const Value part = conv(make, build::slice(make.graph, inner, 1, width, width), width, 3);
+  return {conv(make, build::concat(make.graph, {part, inner, x, left}, 1), 24)};
+}
+
+Values channel_shuffle(Maker& make) {
+  Graph& graph = make.graph;
+  Value y = build::reshape(graph, conv(make, make.input({2, 8, 5, 6}), 24), {2, 2, 12, 5, 6});
+  y = build::reshape(graph, build::transpose(graph, y, {0, 2, 1, 3, 4}), {2, 24, 5, 6});
+  return {build::reshape(graph, conv(make, y, 16), {2, 480})};
+}
+
+Values space_to_depth(Maker& make) {
+  const Value x = make.input({1, 3, 8, 12});
+  Values parts;
+  for (const int corner : {0, 1, 2, 3}) {
+    parts.push_back(build::slice(make.graph, build::slice(make.graph, x, 2, corner % 2, 4, 2), 3, corner / 2, 6, 2));
+  }
+  const Value joined = build::concat(make.graph, parts, 1);
+  return {conv(make, joined, 16, 3), joined, x};
+}
+
+Values dense_layers(Maker& make) {
+  Graph& graph = make.graph;
+  const Value x = make.input({2, 5, 40});
+  Value y =
+      build::binary(graph, Kind::Add, build::matmul(graph, x, make.constant({40, 72}, -0.3, 0.3)), make.constant({72}));
+  y = build::matmul(graph, relu(make, y), make.constant({72, 40}, -0.2, 0.2));
+  return {build::binary(graph, Kind::Add, x, y)};
+}
+
+constexpr int64_t kChain = 1000;
+
+const Family kFamily("passes", []() -> Cases {
+  return {
+      {"normalised_block", normalised_block, kChain},
+      {"projected_pointwise", [](Maker& make) { return projected_block(make, 1, 2); }, kChain},
+      {"projected_three", [](Maker& make) { return projected_block(make, 3, 2); }, kChain},
+      {"projected_unstrided", [](Maker& make) { return projected_block(make, 1, 1); }, kChain},
+      {"shared_intermediate", shared_intermediate, kChain},
+      {"aligned_concatenation", [](Maker& make) { return concatenation(make, 16); }, kChain},
+      {"odd_concatenation", [](Maker& make) { return concatenation(make, 5); }, kChain},
+      {"channel_shuffle", channel_shuffle, kChain},
+      {"space_to_depth", space_to_depth, kChain},
+      {"dense_layers", dense_layers, kChain},
+  };
+});
+
+}  // namespace
+}  // namespace convlite::test

@@ -1,0 +1,7 @@
+#include "harness.hpp"
+
+namespace convlite::test {
+
+std::vector<Target> cpu_targets() { return {{"cpu", "cpu", {DType::F32}}}; }
+
+}  // namespace convlite::test
