@@ -1,0 +1,21 @@
+// Cuts text into pieces.
+#pragma once
+
+#include <algorithm>
+#include <string_view>
+#include <vector>
+
+namespace convlite {
+
+/// The pieces between separators, empty ones included. They point into `text`.
+inline std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> pieces;
+  for (size_t begin = 0; begin <= text.size();) {
+    const size_t end = std::min(text.find(separator, begin), text.size());
+    pieces.push_back(text.substr(begin, end - begin));
+    begin = end + 1;
+  }
+  return pieces;
+}
+
+}  // namespace convlite
