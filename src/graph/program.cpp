@@ -1,6 +1,7 @@
 #include "graph/program.hpp"
 
 #include <algorithm>
+#include <chrono>
 
 namespace convlite {
 namespace {
@@ -14,6 +15,27 @@ class StepwiseExecutor final : public Executor {
   void run(Stream& stream, void* arena, std::span<void* const> externals) override {
     bindings_.bind(arena, externals);
     for (int step = 0; step < step_count_; ++step) bindings_.run_step(step, stream);
+  }
+
+  std::vector<double> profile(Stream& stream, void* arena, std::span<void* const> externals) override {
+    constexpr int kRuns = 9;
+    bindings_.bind(arena, externals);
+    std::vector<std::array<double, kRuns>> samples(step_count_);
+    for (int run = 0; run < kRuns; ++run) {
+      for (int step = 0; step < step_count_; ++step) {
+        const auto start = std::chrono::steady_clock::now();
+        bindings_.run_step(step, stream);
+        stream.synchronize();
+        samples[step][run] =
+            std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
+      }
+    }
+    std::vector<double> medians;
+    for (std::array<double, kRuns>& times : samples) {
+      std::ranges::sort(times);
+      medians.push_back(times[kRuns / 2]);
+    }
+    return medians;
   }
 
  private:

@@ -51,6 +51,8 @@ class Executor {
   virtual ~Executor() = default;
   /// `externals` holds the inputs' addresses, then the outputs'.
   virtual void run(Stream& stream, void* arena, std::span<void* const> externals) = 0;
+  /// Runs several times over, and returns each step's typical time in microseconds.
+  virtual std::vector<double> profile(Stream& stream, void* arena, std::span<void* const> externals) = 0;
 };
 
 /// Launches the steps one after another.

@@ -1,0 +1,70 @@
+#include "cuda/backend.hpp"
+
+#include <cstdlib>
+
+#include "cuda/kernels/table.hpp"
+#include "cuda/runtime/device.hpp"
+#include "cuda/runtime/executor.hpp"
+#include "graph/passes/passes.hpp"
+
+namespace convlite::cuda {
+namespace {
+
+constexpr int kOldestCapability = 80;
+constexpr int kHopper = 90;
+
+/// With CONVLITE_CUDA_BASELINE set, any card runs as the oldest does, which is how those kernels are tested.
+int usable_capability(const Card& card) {
+  return std::getenv("CONVLITE_CUDA_BASELINE") != nullptr ? kOldestCapability : card.capability;
+}
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(const Card& card)
+      : card_(card),
+        capability_(usable_capability(card)),
+        device_(make_device(card, overlaps())),
+        kernels_(general_kernels()) {}
+
+  std::shared_ptr<Device> device() const override { return device_; }
+
+  Graph optimise(const Graph& graph, std::optional<DType> precision) const override {
+    return passes::optimise(graph, precision, [](DType asked) { return asked; });
+  }
+
+  std::span<const Kernel> kernels() const override { return kernels_; }
+
+  std::unique_ptr<Executor> make_executor(const Program& program) const override {
+    return make_graph_executor(program, card_, overlaps());
+  }
+
+ private:
+  bool overlaps() const { return capability_ >= kHopper; }
+
+  const Card& card_;
+  int capability_;
+  std::shared_ptr<Device> device_;
+  std::vector<Kernel> kernels_;
+};
+
+}  // namespace
+
+std::vector<int> usable_devices() {
+  int count = 0;
+  if (cudaGetDeviceCount(&count) != cudaSuccess) return {};
+  std::vector<int> indices;
+  for (int index = 0; index < count; ++index) {
+    if (card(index).capability >= kOldestCapability) indices.push_back(index);
+  }
+  return indices;
+}
+
+std::shared_ptr<Backend> make_backend(int index) {
+  const Card& chosen = card(index);
+  if (chosen.capability < kOldestCapability) {
+    fail(ErrorCode::Device, chosen.name, " is too old: convlite needs compute capability 8.0 or newer");
+  }
+  return std::make_shared<CudaBackend>(chosen);
+}
+
+}  // namespace convlite::cuda

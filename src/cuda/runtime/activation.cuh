@@ -1,0 +1,57 @@
+// The activations, for epilogues and for the element-wise kernel.
+#pragma once
+
+#include "cuda/ptx/math.cuh"
+#include "ops/elementwise.hpp"
+
+namespace convlite::cuda {
+namespace activation {
+
+constexpr float kLog2E = 1.4426950408889634F;
+
+__device__ inline float clip(float x, float low, float high) { return ptx::min_or_nan(ptx::max_or_nan(x, low), high); }
+
+__device__ inline float sigmoid(float x) { return ptx::fast_reciprocal(1 + ptx::fast_exp2(-kLog2E * x)); }
+
+/// x times a gate that is zero far below zero, where minus infinity must not make it NaN.
+__device__ inline float gated(float x, float gate) { return ptx::max_or_nan(x, -1e4F) * gate; }
+
+/// tanh(ln(1 + e)) = n/(n + 2), with n = e·(e + 2). Above 20 that is one, and e² would soon overflow.
+__device__ inline float mish(float x) {
+  const float e = ptx::fast_exp2(kLog2E * fminf(x, 20));
+  const float n = e * (e + 2);
+  return gated(x, n * ptx::fast_reciprocal(n + 2));
+}
+
+}  // namespace activation
+
+/// Applies a function for which `is_activation()` holds, choosing once for all the values.
+template <int kCount>
+__device__ __forceinline__ void activate(const ops::Function& function, float (&values)[kCount]) {
+  using namespace activation;
+  using Kind = ops::Function::Kind;
+  const auto each = [&](auto apply) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) values[i] = apply(values[i]);
+  };
+  // The commonest come first: a jump table costs a load that misses the cache in so short a kernel.
+  const Kind kind = function.kind;
+  if (kind == Kind::Identity) return;
+  if (kind == Kind::Relu) return each([](float x) { return ptx::max_or_nan(x, 0); });
+  const float alpha = function.alpha;
+  const float beta = function.beta;
+  if (kind <= Kind::HardSwish) {
+    if (kind == Kind::LeakyRelu) return each([&](float x) { return x < 0 ? alpha * x : x; });
+    if (kind == Kind::Clip) return each([&](float x) { return clip(x, alpha, beta); });
+    if (kind == Kind::HardSigmoid) return each([&](float x) { return clip(alpha * x + beta, 0, 1); });
+    return each([](float x) { return gated(x, __saturatef(x * (1.0F / 6) + 0.5F)); });
+  }
+  if (kind == Kind::Mish) return each([](float x) { return mish(x); });
+  if (kind == Kind::Silu) return each([](float x) { return gated(x, sigmoid(x)); });
+  if (kind == Kind::Gelu) return each([](float x) { return gated(x, 0.5F + 0.5F * erff(0.70710678F * x)); });
+  if (kind == Kind::Sigmoid) return each([](float x) { return sigmoid(x); });
+  if (kind == Kind::Tanh) return each([](float x) { return tanhf(x); });
+  each([](float x) { return gated(x, sigmoid(x * (1.5957691F + 0.071354816F * x * x))); });
+}
+
+}  // namespace convlite::cuda

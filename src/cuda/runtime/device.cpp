@@ -1,0 +1,144 @@
+#include "cuda/runtime/device.hpp"
+
+#include <array>
+
+namespace convlite::cuda {
+namespace {
+
+/// Releases a resource. That cannot fail in a way that anyone could act on: the process may be exiting.
+template <class Release>
+void release_on(int index, Release release) noexcept {
+  try {
+    const CardScope scope(index);
+    release();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
+class CudaAllocator final : public Allocator {
+ public:
+  CudaAllocator(int index, bool pinned) : index_(index), pinned_(pinned) {}
+
+  std::shared_ptr<void> allocate(size_t bytes) override {
+    const CardScope scope(index_);
+    void* memory = nullptr;
+    const size_t size = std::max<size_t>(bytes, 1);
+    const cudaError_t status =
+        pinned_ ? cudaHostAlloc(&memory, size, cudaHostAllocPortable) : cudaMalloc(&memory, size);
+    if (status != cudaSuccess) check(status, text("allocate ", bytes, " bytes").c_str());
+    return {memory, [index = index_, pinned = pinned_](void* data) {
+              release_on(index, [&] { pinned ? cudaFreeHost(data) : cudaFree(data); });
+            }};
+  }
+
+ private:
+  int index_;
+  bool pinned_;
+};
+
+class CudaStream final : public KernelStream {
+ public:
+  CudaStream(int index, bool overlap, std::optional<void*> native)
+      : index_(index),
+        overlap_(overlap),
+        owned_(!native),
+        stream_(static_cast<cudaStream_t>(native.value_or(nullptr))) {
+    const CardScope scope(index_);
+    if (owned_) check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "create a stream");
+  }
+  CudaStream(const CudaStream&) = delete;
+  CudaStream& operator=(const CudaStream&) = delete;
+
+  ~CudaStream() override {
+    release_on(index_, [&] {
+      // The caller may have destroyed its stream by now, while work is still queued on it.
+      owned_ ? cudaStreamSynchronize(stream_) : cudaDeviceSynchronize();
+      if (owned_) cudaStreamDestroy(stream_);
+      if (event_ != nullptr) cudaEventDestroy(event_);
+    });
+  }
+
+  void copy(const void* from, void* to, size_t bytes) override {
+    const CardScope scope(index_);
+    if (bytes > 0) check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_), "copy memory");
+  }
+
+  void synchronize() override {
+    const CardScope scope(index_);
+    check(cudaStreamSynchronize(stream_), "finish its work");
+  }
+
+  void* native() const override { return stream_; }
+
+  void precede(void* other) override {
+    if (other == stream_) return;
+    const CardScope scope(index_);
+    if (event_ == nullptr) check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming), "create an event");
+    check(cudaEventRecord(event_, stream_), "record an event");
+    check(cudaStreamWaitEvent(static_cast<cudaStream_t>(other), event_), "order two streams");
+  }
+
+  void submit(const KernelCall& call) override {
+    const CardScope scope(index_);
+    std::array<cudaLaunchAttribute, 2> attributes{};
+    unsigned count = 0;
+    if (overlap_) {
+      attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+      attributes[count++].val.programmaticStreamSerializationAllowed = 1;
+    }
+    if (call.shape.cluster > 1) {
+      attributes[count].id = cudaLaunchAttributeClusterDimension;
+      attributes[count++].val.clusterDim = {unsigned(call.shape.cluster), 1, 1};
+    }
+    const cudaLaunchConfig_t config{call.shape.grid, call.shape.block,  size_t(call.shape.shared_bytes),
+                                    stream_,         attributes.data(), count};
+    void* argument = const_cast<void*>(call.parameters);
+    check(cudaLaunchKernelExC(&config, call.function, &argument), "launch a kernel");
+  }
+
+ private:
+  int index_;
+  bool overlap_;
+  bool owned_;
+  cudaStream_t stream_;
+  cudaEvent_t event_ = nullptr;
+};
+
+class CudaDevice final : public Device {
+ public:
+  CudaDevice(const Card& card, bool overlap) : card_(card), overlap_(overlap) {}
+
+  Place place() const override { return {Place::Kind::Cuda, card_.index}; }
+  std::string name() const override { return card_.name; }
+  std::shared_ptr<Allocator> allocator() const override { return std::make_shared<CudaAllocator>(card_.index, false); }
+  std::shared_ptr<Allocator> pinned_allocator() const override {
+    return std::make_shared<CudaAllocator>(card_.index, true);
+  }
+  std::unique_ptr<Stream> open_stream(std::optional<void*> native) const override {
+    return std::make_unique<CudaStream>(card_.index, overlap_, native);
+  }
+
+ private:
+  const Card& card_;
+  bool overlap_;
+};
+
+}  // namespace
+
+std::shared_ptr<Device> make_device(const Card& card, bool overlap) {
+  return std::make_shared<CudaDevice>(card, overlap);
+}
+
+void allow_shared_memory(const void* kernel, Place place) {
+  const CardScope scope(place.index);
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, kernel), "load a kernel");
+  const int bytes = card(place.index).shared_bytes_per_block - int(attributes.sharedSizeBytes);
+  if (attributes.maxDynamicSharedSizeBytes == bytes) return;
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes), "reserve shared memory");
+  // Neighbours in a chain share a multiprocessor only if they agree on how its memory is divided.
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared),
+        "reserve shared memory");
+}
+
+}  // namespace convlite::cuda

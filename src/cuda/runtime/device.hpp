@@ -1,0 +1,12 @@
+// A GPU's memory and streams.
+#pragma once
+
+#include "cuda/runtime/card.hpp"
+#include "cuda/runtime/launch.hpp"
+
+namespace convlite::cuda {
+
+/// With `overlap`, a kernel starts while the one before it still runs (programmatic dependent launch).
+std::shared_ptr<Device> make_device(const Card& card, bool overlap);
+
+}  // namespace convlite::cuda
