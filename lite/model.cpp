@@ -29,6 +29,13 @@ Model::Model(Network network, Options options)
   plan(fixed);
 }
 
+Model::Model(Network network, const Model& sibling)
+    : network_(std::move(network)),
+      options_(sibling.options_),
+      backend_(sibling.backend_),
+      device_(sibling.device_),
+      constants_(sibling.constants_) {}
+
 void Model::check_input(size_t index, const TensorType& type) const {
   const Port& port = inputs()[index];
   require(type.dtype == port.dtype, "input \"", port.name, "\" is ", type.dtype, ", but the model expects ",

@@ -13,6 +13,8 @@ class Model {
  public:
   /// Plans at once where the inputs' shapes are fixed, so that such a model fails here if it is going to.
   Model(Network network, Options options);
+  /// Another network over `sibling`'s constants, with its options. Each weight is packed once for both.
+  Model(Network network, const Model& sibling);
 
   const Network& network() const { return network_; }
   const std::vector<Port>& inputs() const { return network_.inputs; }
