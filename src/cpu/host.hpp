@@ -1,0 +1,24 @@
+// What the operating system says of the processor, and of this process's share of it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace convlite::cpu {
+
+/// The cores in the process's affinity mask.
+std::vector<int> allowed_cores();
+/// Confines the calling thread to `cores`, where the system has such a call.
+void run_on(std::span<const int> cores);
+
+/// The tightest CPU quota of the process's control groups and their ancestors, in cores, rounded down to at least one.
+/// `root` stands in front of "/proc" and "/sys".
+std::optional<int> quota_in_cores(const std::string& root = "");
+
+/// The size of one core's second-level cache.
+int64_t level2_bytes();
+
+}  // namespace convlite::cpu
