@@ -24,12 +24,16 @@ Graph trace(const Network& network, const Types& inputs, Constants& constants) {
     for (const Slot slot : layer.inputs) operands.push_back(slot == kNoSlot ? Value{} : values[slot]);
     graph.set_label(layer.name);
     try {
+      if (!layer.lower) fail(ErrorCode::Unsupported, "functions are not supported");
       const Values results = layer.lower(graph, operands);
       for (size_t i = 0; i < layer.outputs.size(); ++i) {
         if (layer.outputs[i] == kNoSlot) continue;
         if (!optional_at(results, i)) fail(ErrorCode::Unsupported, "its output ", i, " is not supported");
         values[layer.outputs[i]] = results[i];
       }
+    } catch (const Deferral&) {
+      fail(ErrorCode::Unsupported, layer.kind, " \"", layer.name,
+           "\" needs the value of an input that is not constant");
     } catch (const Error& error) {
       throw error.within(text(layer.kind, " \"", layer.name, "\""));
     }

@@ -29,12 +29,33 @@ struct Port {
 /// It is called again for each plan, from any thread.
 using Lowering = std::function<Values(Graph& graph, const Values& inputs)>;
 
+/// What a lowering throws when it cannot go on without a value that is only known once the graph has run.
+/// Its layer, and all that depend on it, then wait for a later segment, in which that value is a constant.
+struct Deferral {
+  Value needed;
+  /// Finishes the layer from `needed` followed by `kept`. Without it the layer starts again, and so `needed` must be
+  /// one of its inputs.
+  Lowering resume = {};
+  Values kept = {};
+};
+
+struct Network;
+
+/// A network that takes a layer's place, and its inputs.
+struct Inlined {
+  std::shared_ptr<const Network> network;
+  Values inputs;
+};
+/// Stands for a `Lowering` in function calls, branches and loops.
+using Inlining = std::function<Inlined(Graph& graph, const Values& inputs)>;
+
 struct Layer {
   std::string kind;  ///< As the file names it, such as "Conv".
   std::string name;
   std::vector<Slot> inputs;  ///< `kNoSlot` for an absent one, in `outputs` too.
   std::vector<Slot> outputs;
   Lowering lower;
+  Inlining inlining = {};
 };
 
 struct Network {
