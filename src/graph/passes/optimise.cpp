@@ -1,9 +1,11 @@
 #include "graph/passes/passes.hpp"
+#include "graph/passes/patterns.hpp"
 
 namespace convlite::passes {
 
 Graph optimise(const Graph& graph, std::optional<DType> precision, const ComputeType& compute_type) {
-  Graph result = fuse_epilogues(graph);
+  Graph result = fuse_padding(fuse_formulas(graph));
+  result = fuse_epilogues(result);
   result = products_to_convolutions(result);
   result = expand_transposed_convolutions(result);
   return apply_precision(result, precision, compute_type);

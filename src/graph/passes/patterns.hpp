@@ -1,0 +1,14 @@
+// Passes that put back together what exporters take apart. They run before `fuse_epilogues`, and give it more to fuse.
+#pragma once
+
+#include "graph/graph.hpp"
+
+namespace convlite::passes {
+
+/// Makes one operator of each written-out SiLU, Mish, hard sigmoid, hard swish, GELU, layer norm and RMS norm.
+Graph fuse_formulas(const Graph& graph);
+
+/// Moves a border of zeros into the padding of the convolution that reads it.
+Graph fuse_padding(const Graph& graph);
+
+}  // namespace convlite::passes
