@@ -1,0 +1,50 @@
+#include "formats/onnx/operators.hpp"
+
+#include "formats/onnx/operators/table.hpp"
+
+namespace convlite::onnx {
+namespace {
+
+constexpr std::array kFamilies{elementwise_rows, reduction_rows, generator_rows, layout_rows,  indexing_rows,
+                               convolution_rows, pool_rows,      resize_rows,    product_rows, norm_rows};
+
+const Row& find_row(std::string_view name) {
+  for (const auto family : kFamilies) {
+    for (const Row& row : family()) {
+      if (row.name == name) return row;
+    }
+  }
+  fail(ErrorCode::Unsupported, "this operator is not supported");
+}
+
+}  // namespace
+
+Lowering import_node(std::string_view name, NodeSpec& node) {
+  const Row& row = find_row(name);
+  require(node.input_count <= row.most_inputs, "it has ", node.input_count, " inputs, but takes at most ",
+          row.most_inputs);
+  const auto* importer = std::get_if<Row::Importer>(&row.definition);
+  Formula formula = importer != nullptr ? (*importer)(node) : std::get<Row::Plain>(row.definition);
+  node.refuse_unread();
+  return to_lowering(std::move(formula));
+}
+
+Lowering make_lowering(std::string_view name, const Attributes& attributes, int input_count, int output_count) {
+  NodeSpec node(attributes, kNewestOpset, input_count, output_count);
+  try {
+    return import_node(name, node);
+  } catch (const Error& error) {
+    throw error.within(std::string(name));
+  }
+}
+
+std::vector<std::string> operator_names() {
+  std::vector<std::string> names;
+  for (const auto family : kFamilies) {
+    for (const Row& row : family()) names.emplace_back(row.name);
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+}  // namespace convlite::onnx
