@@ -2,6 +2,9 @@
 
 namespace convlite::cuda {
 
-std::vector<Kernel> general_kernels() { return {}; }
+std::vector<Kernel> general_kernels() {
+  return {kCopyKernel,     kUnaryKernel,  kBinaryKernel,  kSelectKernel, kPoolKernel,
+          kResampleKernel, kReduceKernel, kSoftmaxKernel, kAnyTypeKernel};
+}
 
 }  // namespace convlite::cuda

@@ -1,0 +1,99 @@
+// Pictures for kernels in which a thread makes one vector of channels at one pixel, in any layout.
+#pragma once
+
+#include "cuda/kernels/lanes.cuh"
+
+namespace convlite::cuda {
+
+inline constexpr Format kPreferChannelsLast{Format::ChannelsLast, kVectorAlignment, false};
+
+struct Pixel {
+  int64_t image;
+  int64_t channel;
+  int y;
+  int x;
+  int lanes;  ///< The channels that exist, from `channel` on. Zero for a thread past the end.
+};
+
+/// An [N, C, H, W] operand.
+template <class T>
+struct Picture {
+  Picture() = default;
+  explicit Picture(const Operand& operand)
+      : image_stride(operand.strides[0]),
+        row_stride(operand.strides[2]),
+        column_stride(operand.strides[3]),
+        channels{operand.strides[1],
+                 operand.alignment == kVectorAlignment && (operand.strides[1] == 1 || operand.shape[1] == 1)},
+        height(int(operand.shape[2])),
+        width(int(operand.shape[3])) {
+    require(std::max(operand.shape[2], operand.shape[3]) <= kLongestSide, "a side of ", operand.shape, " exceeds ",
+            kLongestSide);
+    for (const int axis : {0, 2, 3}) {
+      if (operand.shape[axis] > 1 && operand.strides[axis] % kVectorLanes<T> != 0) channels.vector = false;
+    }
+  }
+
+  __device__ T* at(const Pixel& pixel, int y, int x) const {
+    return data + pixel.image * image_stride + pixel.channel * channels.stride + y * row_stride + x * column_stride;
+  }
+  /// With `kVectors`, every thread has a whole vector.
+  template <bool kVectors>
+  __device__ Lanes<T> load(const T* from, const Pixel& pixel) const {
+    return kVectors ? Lanes<T>::load(from) : channels.gather<kVectorLanes<T>>(from, pixel.lanes, T{});
+  }
+  __device__ void store(const Pixel& pixel, const Lanes<T>& lanes) const {
+    channels.store(at(pixel, pixel.y, pixel.x), pixel.lanes, lanes);
+  }
+
+  /// Leaves room in an int for padding and windows.
+  static constexpr int64_t kLongestSide = int64_t{1} << 30;
+
+  T* data = nullptr;
+  int64_t image_stride = 0;
+  int64_t row_stride = 0;
+  int64_t column_stride = 0;
+  Access channels;
+  int height = 0;
+  int width = 0;
+};
+
+/// Whether whole vectors can be read. A last, partial one reaches into the padding between channels-last pixels.
+template <class T>
+bool has_whole_vectors(const Operand& operand) {
+  const bool padded =
+      operand.shape[0] * operand.shape[2] * operand.shape[3] > 1 && satisfies(operand, kPreferChannelsLast);
+  return Picture<T>(operand).channels.vector && (operand.shape[1] % kVectorLanes<T> == 0 || padded);
+}
+
+/// Numbers the threads so that neighbours are neighbours in `model`: along its channels, or along its rows.
+class PixelGrid {
+ public:
+  PixelGrid() = default;
+  PixelGrid(const Shape& shape, const Operand& model, int lanes)
+      : width_(shape[3]), height_(shape[2]), channels_(shape[1]), images_(shape[0]), lanes_(lanes) {
+    const bool channels_last = std::abs(model.strides[1]) <= std::abs(model.strides[3]);
+    (channels_last ? inner_vectors_ : outer_vectors_) = WideDivisor(ceil_div(shape[1], lanes));
+  }
+
+  int64_t count() const { return images_ * ceil_div(channels_, lanes_) * height_.value * width_.value; }
+
+  __device__ Pixel at(int64_t number) const {
+    const int64_t inner = inner_vectors_.peel(number);
+    const int x = int(width_.peel(number));
+    const int y = int(height_.peel(number));
+    const int64_t channel = (inner + outer_vectors_.peel(number)) * lanes_;
+    return {number, channel, y, x, number < images_ ? int(std::min<int64_t>(channels_ - channel, lanes_)) : 0};
+  }
+
+ private:
+  WideDivisor inner_vectors_;
+  WideDivisor width_;
+  WideDivisor height_;
+  WideDivisor outer_vectors_;
+  int64_t channels_ = 0;
+  int64_t images_ = 0;
+  int lanes_ = 0;
+};
+
+}  // namespace convlite::cuda

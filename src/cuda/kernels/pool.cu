@@ -1,0 +1,222 @@
+// Max and average pooling.
+#include "cuda/kernels/pixels.cuh"
+#include "cuda/kernels/table.hpp"
+#include "cuda/ptx/chain.cuh"
+#include "cuda/ptx/math.cuh"
+#include "ops/spatial.hpp"
+
+namespace convlite::cuda {
+namespace {
+
+struct PoolAxis {
+  PoolAxis(const ops::WindowAxis& axis, int64_t input, ops::Pool::Kind kind)
+      : size(int(axis.size)),
+        stride(int(axis.stride)),
+        pad(int(axis.pad_begin)),
+        dilation(axis.dilation),
+        counted_end(int(input + axis.pad_end)),
+        counts_padding(kind == ops::Pool::Kind::AverageWithPadding) {}
+
+  /// The taps of one window that lie inside the input.
+  struct Taps {
+    int first;  ///< A position in the input.
+    int count;
+    int divisor;
+  };
+  __device__ Taps taps(int output, int input_size) const {
+    const int origin = output * stride - pad;
+    const auto taps_before = [&](int end) {
+      return min(size, dilation.quotient(max(end - origin, 0) + dilation.value - 1));
+    };
+    const int skipped = taps_before(0);
+    const int count = taps_before(input_size) - skipped;
+    return {origin + skipped * dilation.value, count, counts_padding ? taps_before(counted_end) : count};
+  }
+
+  int size;
+  int stride;
+  int pad;
+  Divisor dilation;
+  int counted_end;
+  bool counts_padding;
+};
+
+template <class T>
+struct Pooling {
+  Picture<T> input;
+  Picture<T> output;
+  PoolAxis y;
+  PoolAxis x;
+  PixelGrid grid;
+};
+
+template <class T>
+struct Largest {
+  Lanes<T> total = Lanes<T>::filled(T(-INFINITY));
+
+  __device__ static T padding() { return T(-INFINITY); }
+  __device__ void add(const Lanes<T>& lanes) {
+    if constexpr (sizeof(T) == 4) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) total.values[i] = ptx::max_or_nan(total.values[i], lanes.values[i]);
+    } else {
+      using Pair = std::conditional_t<std::is_same_v<T, f16>, __half2, __nv_bfloat162>;
+#pragma unroll
+      for (int i = 0; i < 8; i += 2) {
+        const Pair pair =
+            __hmax2_nan(Pair(total.values[i], total.values[i + 1]), Pair(lanes.values[i], lanes.values[i + 1]));
+        total.values[i] = pair.x;
+        total.values[i + 1] = pair.y;
+      }
+    }
+  }
+  __device__ Lanes<T> result(float /*count*/) const { return total; }
+};
+
+template <class T>
+struct Average {
+  Lanes<float, kVectorLanes<T>> total = {};
+
+  __device__ static T padding() { return T{}; }
+  __device__ void add(const Lanes<T>& lanes) {
+#pragma unroll
+    for (int i = 0; i < kVectorLanes<T>; ++i) total.values[i] += float(lanes.values[i]);
+  }
+  __device__ Lanes<T> result(float count) {
+    const float scale = 1 / count;
+#pragma unroll
+    for (float& each : total.values) each *= scale;
+    return total.template as<T>();
+  }
+};
+
+/// Walks each window in patches whose loads are all in flight at once.
+template <class T, class Total, bool kVectors>
+__global__ void __launch_bounds__(kBlockSize) pool_kernel(const __grid_constant__ Pooling<T> p) {
+  constexpr int kPatchRows = kVectors ? 3 : 1;
+  constexpr int kPatchColumns = 3;
+  ptx::release_next_kernel();
+  const Pixel pixel = p.grid.at(thread_number());
+  const PoolAxis::Taps rows = p.y.taps(pixel.y, p.input.height);
+  const PoolAxis::Taps columns = p.x.taps(pixel.x, p.input.width);
+  const T* corner = p.input.at(pixel, rows.first, columns.first);
+  const int64_t row_step = p.input.row_stride * p.y.dilation.value;
+  const int64_t column_step = p.input.column_stride * p.x.dilation.value;
+  ptx::await_previous_kernel();
+  if (pixel.lanes == 0) return;
+
+  Total total;
+#pragma unroll 1
+  for (int row = 0; row < rows.count; row += kPatchRows) {
+#pragma unroll 1
+    for (int column = 0; column < columns.count; column += kPatchColumns) {
+      const T* from = corner + row * row_step + column * column_step;
+      Lanes<T> patch[kPatchRows * kPatchColumns];
+#pragma unroll
+      for (int i = 0; i < kPatchRows * kPatchColumns; ++i) {
+        const int down = i / kPatchColumns;
+        const int across = i % kPatchColumns;
+        patch[i] = row + down < rows.count && column + across < columns.count
+                       ? p.input.template load<kVectors>(from + down * row_step + across * column_step, pixel)
+                       : Lanes<T>::filled(Total::padding());
+      }
+#pragma unroll
+      for (const Lanes<T>& tap : patch) total.add(tap);
+    }
+  }
+  p.output.store(pixel, total.result(float(rows.divisor) * float(columns.divisor)));
+}
+
+constexpr int kPlaneThreads = 512;
+
+/// Large windows on small pictures. A block holds one vector of channels of a whole picture in shared memory, and takes
+/// the maximum along rows and then down columns.
+template <class T>
+__global__ void __launch_bounds__(kPlaneThreads) separable_max_kernel(const __grid_constant__ Pooling<T> p) {
+  extern __shared__ uint4 shared[];
+  T* const picture = reinterpret_cast<T*>(shared);
+  T* const row_maxima = reinterpret_cast<T*>(shared + p.input.height * p.input.width);
+  Pixel pixel = p.grid.at(blockIdx.x);
+  const auto for_each = [](int height, int width, auto visit) {
+#pragma unroll 1
+    for (int i = int(threadIdx.x); i < height * width; i += kPlaneThreads) visit(i, i / width, i % width);
+  };
+  const auto largest = [](const T* line, const PoolAxis& axis, const PoolAxis::Taps& taps, int step) {
+    Largest<T> total;
+#pragma unroll 4
+    for (int i = 0; i < taps.count; ++i) {
+      total.add(Lanes<T>::load(line + (taps.first + i * axis.dilation.value) * step * kVectorLanes<T>));
+    }
+    return total.total;
+  };
+  ptx::join_chain();
+
+  for_each(p.input.height, p.input.width, [&](int i, int y, int x) {
+    p.input.channels.template load<kVectorLanes<T>>(p.input.at(pixel, y, x), pixel.lanes)
+        .store(picture + i * kVectorLanes<T>);
+  });
+  __syncthreads();
+  for_each(p.input.height, p.output.width, [&](int i, int y, int x) {
+    largest(picture + y * p.input.width * kVectorLanes<T>, p.x, p.x.taps(x, p.input.width), 1)
+        .store(row_maxima + i * kVectorLanes<T>);
+  });
+  __syncthreads();
+  for_each(p.output.height, p.output.width, [&](int /*i*/, int y, int x) {
+    pixel.y = y;
+    pixel.x = x;
+    p.output.store(pixel, largest(row_maxima + x * kVectorLanes<T>, p.y, p.y.taps(y, p.input.height), p.output.width));
+  });
+}
+
+template <class T>
+Launch prepare_pool(const Problem& problem, Workshop& workshop) {
+  constexpr int kSmallWindow = 9;
+  constexpr int64_t kMostSharedBytes = 96 << 10;
+  const ops::Pool& op = *problem.op.as<ops::Pool>();
+  const Operand& x = problem.input(0);
+  const Shape& shape = problem.output().shape;
+  const bool is_max = op.kind == ops::Pool::Kind::Max;
+  Pooling<T> prepared{Picture<T>(x),
+                      Picture<T>(problem.output()),
+                      {op.window.y, x.shape[2], op.kind},
+                      {op.window.x, x.shape[3], op.kind},
+                      {shape, x, kVectorLanes<T>}};
+  const bool vectors = has_whole_vectors<T>(x);
+  auto kernel = is_max ? (vectors ? pool_kernel<T, Largest<T>, true> : pool_kernel<T, Largest<T>, false>)
+                       : (vectors ? pool_kernel<T, Average<T>, true> : pool_kernel<T, Average<T>, false>);
+  LaunchShape launch_shape = thread_for_each(prepared.grid.count());
+
+  const int64_t plane_bytes = x.shape[2] * (x.shape[3] + shape[3]) * int64_t(sizeof(uint4));
+  const bool separable = is_max && op.window.taps() > kSmallWindow && plane_bytes <= kMostSharedBytes &&
+                         shape[2] * shape[3] <= kMostSharedBytes && workshop.choose(2) == 0;
+  if (separable) {
+    kernel = separable_max_kernel<T>;
+    allow_shared_memory(reinterpret_cast<const void*>(kernel), workshop.place);
+    prepared.grid = {shape.with(2, 1).with(3, 1), x, kVectorLanes<T>};
+    launch_shape = {unsigned(prepared.grid.count()), kPlaneThreads, int(plane_bytes)};
+  }
+  const auto run = [=](const Call& call) {
+    Pooling<T> parameters = prepared;
+    parameters.input.data = static_cast<T*>(call.inputs[0]);
+    parameters.output.data = call.output<T>();
+    launch(call.stream, kernel, launch_shape, parameters);
+  };
+  return {run, 0, separable ? "separable" : vectors ? "vectors" : "scalars"};
+}
+
+}  // namespace
+
+const Kernel kPoolKernel{
+    .name = "pool",
+    .accepts =
+        [](const Problem& problem) {
+          return problem.op.as<ops::Pool>() != nullptr && is_kernel_float(problem.output().dtype);
+        },
+    .format = [](const Problem&, int) { return kPreferChannelsLast; },
+    .prepare =
+        [](const Problem& problem, Workshop& workshop) {
+          return visit_float(problem.output().dtype, [&]<class T>(T) { return prepare_pool<T>(problem, workshop); });
+        },
+};
+
+}  // namespace convlite::cuda
