@@ -14,6 +14,10 @@ set(CMAKE_CUDA_COMPILER ${CONVLITE_NVCC})
 string(APPEND CMAKE_CUDA_FLAGS " -L${toolkit_libraries}")
 enable_language(CUDA)
 set(CMAKE_CUDA_FLAGS_RELEASE "-O2 -DNDEBUG")
+# CMake before 3.25.2 does not know nvcc's flag for C++20.
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+set_target_properties(convlite_runtime PROPERTIES
+                      CUDA_ARCHITECTURES OFF CUDA_RUNTIME_LIBRARY None CUDA_STANDARD 20 CUDA_EXTENSIONS OFF)
 
 file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS src/cuda/*.cu src/cuda/*.cpp)
 list(FILTER cuda_sources EXCLUDE REGEX "/absent\\.cpp$")
@@ -23,7 +27,7 @@ list(TRANSFORM CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES PREPEND -isystem OUTPUT_VA
 set_source_files_properties(${cuda_sources} PROPERTIES COMPILE_OPTIONS "${toolkit_includes}")
 target_link_libraries(convlite_runtime PUBLIC ${CONVLITE_CUDART} ${CMAKE_DL_LIBS} rt)
 
-set(cuda_flags -std=c++20 --expt-relaxed-constexpr --compress-mode=size -Xcompiler=-fvisibility=hidden)
+set(cuda_flags --expt-relaxed-constexpr --compress-mode=size -Xcompiler=-fvisibility=hidden)
 foreach(architecture IN LISTS CONVLITE_CUDA_ARCHITECTURES)
   string(REGEX REPLACE "-real$" "" number ${architecture})
   list(APPEND cuda_flags -gencode=arch=compute_${number},code=sm_${number})
