@@ -3,6 +3,7 @@ project(convlite VERSION 0.1.0 LANGUAGES C CXX)
 
 option(CONVLITE_CUDA "Build the CUDA backend" OFF)
 option(CONVLITE_TESTS "Build the tests and benchmarks" OFF)
+option(CONVLITE_PYTHON "Build the Python module" ${CONVLITE_TESTS})
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -30,6 +31,11 @@ if(CONVLITE_CUDA)
   include(cmake/cuda.cmake)
 else()
   target_sources(convlite_runtime PRIVATE src/cuda/absent.cpp)
+endif()
+
+add_subdirectory(c_api)
+if(CONVLITE_PYTHON)
+  add_subdirectory(python)
 endif()
 
 if(CONVLITE_TESTS)

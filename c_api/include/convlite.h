@@ -1,0 +1,260 @@
+/* convlite's C interface. It is C99, and later versions only add to it.
+ *
+ * Errors     A call that can fail returns a status, and leaves its out-parameters alone unless that is CVL_OK.
+ *            A null pointer is an error unless its comment allows it; a query that returns no status gives zero or
+ *            null for one. The library never prints, exits or throws.
+ * Ownership  A handle written to an out-parameter is yours, to be given to its `destroy`, which accepts null. Handles
+ *            keep what they depend on alive, so any order of destruction works. Other pointers that you pass are only
+ *            used during the call, and those that a query returns live as long as the handle that you asked.
+ * Threads    Any number of threads may use a const handle at once. A call on a mutable handle must be the only call
+ *            on it. Functions that take no handle are thread-safe.
+ * Units      Sizes of axes and strides count elements. Text is UTF-8.
+ */
+#ifndef CONVLITE_H_
+#define CONVLITE_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define CVL_API __attribute__((visibility("default")))
+
+#define CVL_VERSION_MAJOR 0
+#define CVL_VERSION_MINOR 1
+#define CVL_VERSION_PATCH 0
+
+/** The version of the library that is loaded, such as "0.1.0". */
+CVL_API const char* cvl_version(void);
+
+/* Errors */
+
+typedef int32_t cvl_status;
+enum {
+  CVL_OK = 0,
+  CVL_INVALID_ARGUMENT = 1, /**< Also a handle in the wrong state. */
+  CVL_INVALID_MODEL = 2,
+  CVL_UNSUPPORTED = 3, /**< Valid, but beyond this library. */
+  CVL_IO_ERROR = 4,
+  CVL_DEVICE_ERROR = 5,
+  CVL_OUT_OF_MEMORY = 6,
+  CVL_INTERNAL_ERROR = 7
+};
+
+/** The message of this thread's latest failure, valid until its next. Never null. */
+CVL_API const char* cvl_last_error(void);
+
+/** Says that the library no longer needs `user`. It may be called on any thread. */
+typedef void (*cvl_release_fn)(void* user);
+
+/* Devices */
+
+/** CVL_DEVICE_CPU, or CVL_DEVICE_CUDA plus the GPU's index. */
+typedef int32_t cvl_device;
+enum { CVL_DEVICE_CPU = 0, CVL_DEVICE_CUDA = 0x10000 };
+
+/** A `cudaStream_t`, where null is CUDA's default stream. Work on the CPU ignores it. */
+typedef void* cvl_stream;
+
+/** The usable devices: the CPU first, then each GPU that this build can run on. */
+CVL_API size_t cvl_device_count(void);
+CVL_API cvl_status cvl_device_at(size_t index, cvl_device* device);
+/** Reads "cpu", "cuda", "cuda:N", or "auto", which is the first usable GPU or else the CPU. */
+CVL_API cvl_status cvl_device_parse(const char* text, cvl_device* device);
+/** The processor's or card's product name, which stays valid. */
+CVL_API cvl_status cvl_device_product(cvl_device device, const char** product);
+
+/** Waits for the work queued on `stream`. */
+CVL_API cvl_status cvl_stream_synchronize(cvl_device device, cvl_stream stream);
+/** Makes later work on `second` wait for the work queued on `first` so far. The host does not wait. */
+CVL_API cvl_status cvl_stream_order(cvl_device device, cvl_stream first, cvl_stream second);
+
+/* Tensors */
+
+/** Numbered as in ONNX. The 4-bit types hold the even index in the low nibble. */
+typedef int32_t cvl_dtype;
+enum {
+  CVL_FLOAT32 = 1,
+  CVL_UINT8 = 2,
+  CVL_INT8 = 3,
+  CVL_UINT16 = 4,
+  CVL_INT16 = 5,
+  CVL_INT32 = 6,
+  CVL_INT64 = 7,
+  CVL_BOOL = 9,
+  CVL_FLOAT16 = 10,
+  CVL_FLOAT64 = 11,
+  CVL_UINT32 = 12,
+  CVL_UINT64 = 13,
+  CVL_BFLOAT16 = 16,
+  CVL_UINT4 = 21,
+  CVL_INT4 = 22
+};
+
+/** NumPy's name for the type, such as "float32"; null if it is no type. */
+CVL_API const char* cvl_dtype_name(cvl_dtype dtype);
+CVL_API int32_t cvl_dtype_bits(cvl_dtype dtype);
+
+enum { CVL_MAX_RANK = 8 };
+
+/** An unchanging view of memory: a type, a shape, strides and an address. Its `const` says nothing of the elements,
+ *  whose readers and writers you must order yourself. */
+typedef struct cvl_tensor cvl_tensor;
+
+/** Row-major and uninitialised. */
+CVL_API cvl_status cvl_tensor_create(cvl_dtype dtype, int32_t rank, const int64_t* shape, cvl_device device,
+                                     cvl_tensor** tensor);
+/** The same, in host memory that `device` copies from and to at full speed. */
+CVL_API cvl_status cvl_tensor_create_pinned(cvl_dtype dtype, int32_t rank, const int64_t* shape, cvl_device device,
+                                            cvl_tensor** tensor);
+/** A view of your memory. `data` is the first element, and `bytes` how many may be used from there on. `strides` may
+ *  be zero or negative; null means row-major. On success `release`, unless null, is called once with `user` when no
+ *  tensor, graph, model or context needs the memory any more. Without it, keep the memory until then. */
+CVL_API cvl_status cvl_tensor_wrap(cvl_dtype dtype, int32_t rank, const int64_t* shape, const int64_t* strides,
+                                   cvl_device device, void* data, size_t bytes, cvl_release_fn release, void* user,
+                                   cvl_tensor** tensor);
+CVL_API void cvl_tensor_destroy(cvl_tensor* tensor);
+
+CVL_API cvl_dtype cvl_tensor_dtype(const cvl_tensor* tensor);
+CVL_API int32_t cvl_tensor_rank(const cvl_tensor* tensor);
+CVL_API const int64_t* cvl_tensor_shape(const cvl_tensor* tensor);
+CVL_API const int64_t* cvl_tensor_strides(const cvl_tensor* tensor);
+/** The number of elements. */
+CVL_API int64_t cvl_tensor_count(const cvl_tensor* tensor);
+/** Whether the elements are dense and in row-major order. */
+CVL_API int32_t cvl_tensor_is_contiguous(const cvl_tensor* tensor);
+CVL_API cvl_device cvl_tensor_device(const cvl_tensor* tensor);
+/** The first element's address on that device. */
+CVL_API void* cvl_tensor_data(const cvl_tensor* tensor);
+
+/** These four give a view that shares the tensor's memory. */
+CVL_API cvl_status cvl_tensor_share(const cvl_tensor* tensor, cvl_tensor** view);
+/** `count` elements along `axis`, from `start`, `step` apart. The step may be negative. */
+CVL_API cvl_status cvl_tensor_slice(const cvl_tensor* tensor, int32_t axis, int64_t start, int64_t count, int64_t step,
+                                    cvl_tensor** view);
+/** One size may be -1, for what is left. Fails where the strides would need a copy. */
+CVL_API cvl_status cvl_tensor_reshape(const cvl_tensor* tensor, int32_t rank, const int64_t* shape, cvl_tensor** view);
+/** Axis i of the view is axis `order[i]` of the tensor. */
+CVL_API cvl_status cvl_tensor_transpose(const cvl_tensor* tensor, int32_t rank, const int64_t* order,
+                                        cvl_tensor** view);
+
+/** Copies between tensors of one type and shape that do not overlap, with any strides, on the host or one GPU.
+ *  Within the GPU the copy is only queued on `stream`; otherwise it follows that stream's work, and is finished on
+ *  return. */
+CVL_API cvl_status cvl_tensor_copy(const cvl_tensor* from, const cvl_tensor* to, cvl_stream stream);
+/** Sets every element. On a GPU the work is queued on `stream`. */
+CVL_API cvl_status cvl_tensor_fill(const cvl_tensor* tensor, double value, cvl_stream stream);
+
+/* Options */
+
+/** How a model is to run. A model copies its options, and null stands for the defaults. */
+typedef struct cvl_options cvl_options;
+
+CVL_API cvl_status cvl_options_create(cvl_options** options);
+CVL_API void cvl_options_destroy(cvl_options* options);
+/** As for `cvl_device_parse`; by default "auto". Asking for CUDA never falls back to the CPU. */
+CVL_API cvl_status cvl_options_set_device(cvl_options* options, const char* device);
+/** CVL_FLOAT32, CVL_FLOAT16 or CVL_BFLOAT16; by default 0, the model's own. Inputs and outputs keep their types. */
+CVL_API cvl_status cvl_options_set_precision(cvl_options* options, cvl_dtype precision);
+/** The most CPU threads that one run uses; by default 0, for all that the process may use. */
+CVL_API cvl_status cvl_options_set_threads(cvl_options* options, int32_t threads);
+/** The cores to which the library's threads are pinned while they serve the model; by default none. */
+CVL_API cvl_status cvl_options_set_affinity(cvl_options* options, const int32_t* cores, size_t count);
+
+/* Models */
+
+/** A network on a device, with its weights packed. It never changes. */
+typedef struct cvl_model cvl_model;
+
+/** Opens an ONNX file or a Darknet cfg. `weights_path` is for a cfg; null means the .weights file beside it. */
+CVL_API cvl_status cvl_model_load(const char* path, const char* weights_path, const cvl_options* options,
+                                  cvl_model** model);
+/** The same from the files' contents, which are copied. `weights` is null for ONNX. */
+CVL_API cvl_status cvl_model_load_memory(const void* data, size_t bytes, const void* weights, size_t weights_bytes,
+                                         const cvl_options* options, cvl_model** model);
+CVL_API void cvl_model_destroy(cvl_model* model);
+
+CVL_API cvl_device cvl_model_device(const cvl_model* model);
+
+/** One of a model's inputs or outputs. */
+typedef struct cvl_port cvl_port;
+
+CVL_API size_t cvl_model_input_count(const cvl_model* model);
+CVL_API size_t cvl_model_output_count(const cvl_model* model);
+/** Null past the last. */
+CVL_API const cvl_port* cvl_model_input(const cvl_model* model, size_t index);
+CVL_API const cvl_port* cvl_model_output(const cvl_model* model, size_t index);
+CVL_API cvl_status cvl_model_find_input(const cvl_model* model, const char* name, size_t* index);
+CVL_API cvl_status cvl_model_find_output(const cvl_model* model, const char* name, size_t* index);
+
+/** A size, or a rank, that the model leaves to its inputs. */
+enum { CVL_OPEN = -1 };
+
+CVL_API const char* cvl_port_name(const cvl_port* port);
+CVL_API cvl_dtype cvl_port_dtype(const cvl_port* port);
+CVL_API int32_t cvl_port_rank(const cvl_port* port);
+/** Null where the rank is open. */
+CVL_API const int64_t* cvl_port_shape(const cvl_port* port);
+
+/** The notes in the model's file, sorted by key. Null past the last. */
+CVL_API const char* cvl_model_metadata_key(const cvl_model* model, size_t index);
+CVL_API const char* cvl_model_metadata_value(const cvl_model* model, size_t index);
+
+/** Runs the model on one tensor for each input, with any strides, on the host or on the model's device.
+ *
+ *  `outputs` has an entry for each output. If all are null they receive new tensors, which are yours: on the model's
+ *  device if any input is, else on the host. Otherwise each is a tensor to write, which overlaps no other.
+ *  If every tensor is on a GPU the work is only queued on `stream`: keep the inputs' memory until it is done, and use
+ *  new outputs in that stream's order, since a later run on it may get their memory once they are destroyed.
+ *  Otherwise the work is finished on return. */
+CVL_API cvl_status cvl_model_run(const cvl_model* model, const cvl_tensor* const* inputs, size_t input_count,
+                                 cvl_tensor** outputs, size_t output_count, cvl_stream stream);
+
+/* Graphs */
+
+/** A layer's attributes, by their names in ONNX. Integers also serve as floats. Setting a name again replaces it. */
+typedef struct cvl_attributes cvl_attributes;
+
+CVL_API cvl_status cvl_attributes_create(cvl_attributes** attributes);
+CVL_API void cvl_attributes_destroy(cvl_attributes* attributes);
+CVL_API cvl_status cvl_attributes_set_int(cvl_attributes* attributes, const char* name, int64_t value);
+CVL_API cvl_status cvl_attributes_set_ints(cvl_attributes* attributes, const char* name, const int64_t* values,
+                                           size_t count);
+CVL_API cvl_status cvl_attributes_set_float(cvl_attributes* attributes, const char* name, double value);
+CVL_API cvl_status cvl_attributes_set_floats(cvl_attributes* attributes, const char* name, const double* values,
+                                             size_t count);
+CVL_API cvl_status cvl_attributes_set_string(cvl_attributes* attributes, const char* name, const char* value);
+/** The tensor is copied. */
+CVL_API cvl_status cvl_attributes_set_tensor(cvl_attributes* attributes, const char* name, const cvl_tensor* value);
+
+/** A network being built layer by layer. */
+typedef struct cvl_graph cvl_graph;
+
+/** A tensor of one graph. */
+typedef int32_t cvl_value;
+/** An optional input that is left out. */
+enum { CVL_NO_VALUE = -1 };
+
+CVL_API cvl_status cvl_graph_create(cvl_graph** graph);
+CVL_API void cvl_graph_destroy(cvl_graph* graph);
+/** Sizes may be CVL_OPEN. */
+CVL_API cvl_status cvl_graph_add_input(cvl_graph* graph, const char* name, cvl_dtype dtype, int32_t rank,
+                                       const int64_t* shape, cvl_value* value);
+/** The graph and its models share the host tensor's memory, which must not change while they live. */
+CVL_API cvl_status cvl_graph_add_constant(cvl_graph* graph, const cvl_tensor* tensor, cvl_value* value);
+/** Adds the operator `op`, as ONNX's newest opset defines it, such as "Conv". `name` is for errors and timings.
+ *  It may be null, and so may `attributes`. Shapes are checked when the model is built. */
+CVL_API cvl_status cvl_graph_add_layer(cvl_graph* graph, const char* op, const char* name,
+                                       const cvl_attributes* attributes, const cvl_value* inputs, size_t input_count,
+                                       cvl_value* outputs, size_t output_count);
+CVL_API cvl_status cvl_graph_add_output(cvl_graph* graph, const char* name, cvl_value value);
+/** A model of the graph as it is now. */
+CVL_API cvl_status cvl_graph_build(const cvl_graph* graph, const cvl_options* options, cvl_model** model);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

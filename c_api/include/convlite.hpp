@@ -1,0 +1,277 @@
+// convlite for C++17: owning classes over convlite.h, whose comments give each call's contract. Failures are thrown
+// as `cvl::Error`. `get()` gives the handle, for the C functions that have no method here.
+#ifndef CONVLITE_HPP_
+#define CONVLITE_HPP_
+
+#include <convlite.h>
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace cvl {
+
+class Error : public std::runtime_error {
+ public:
+  Error(cvl_status status, const std::string& message) : std::runtime_error(message), status_(status) {}
+  cvl_status status() const noexcept { return status_; }
+
+ private:
+  cvl_status status_;
+};
+
+inline void check(cvl_status status) {
+  if (status != CVL_OK) throw Error(status, cvl_last_error());
+}
+
+/// What a C function writes to its last parameter.
+template <class Result, class Function, class... Arguments>
+Result result_of(Function function, Arguments... arguments) {
+  Result result{};
+  check(function(arguments..., &result));
+  return result;
+}
+
+/// Owns a C handle, or nothing.
+template <class T, void (*kDestroy)(T*)>
+class Handle {
+ public:
+  Handle() = default;
+  explicit Handle(T* handle) noexcept : handle_(handle) {}
+
+  T* get() noexcept { return handle_.get(); }
+  const T* get() const noexcept { return handle_.get(); }
+  T* release() noexcept { return handle_.release(); }
+  explicit operator bool() const noexcept { return handle_ != nullptr; }
+
+ private:
+  struct Destroy {
+    void operator()(T* handle) const noexcept { kDestroy(handle); }
+  };
+  std::unique_ptr<T, Destroy> handle_;
+};
+
+using Shape = std::vector<int64_t>;
+
+inline int32_t rank_of(const Shape& shape) { return static_cast<int32_t>(shape.size()); }
+
+inline std::vector<cvl_device> devices() {
+  std::vector<cvl_device> all(cvl_device_count());
+  for (size_t i = 0; i < all.size(); ++i) check(cvl_device_at(i, &all[i]));
+  return all;
+}
+
+inline cvl_device parse_device(const std::string& text) {
+  return result_of<cvl_device>(cvl_device_parse, text.c_str());
+}
+
+/// As "cpu" or "cuda:0".
+inline std::string device_name(cvl_device device) {
+  return device == CVL_DEVICE_CPU ? "cpu" : "cuda:" + std::to_string(device - CVL_DEVICE_CUDA);
+}
+
+class Tensor : public Handle<cvl_tensor, cvl_tensor_destroy> {
+ public:
+  using Handle::Handle;
+
+  static Tensor empty(cvl_dtype dtype, const Shape& shape, cvl_device device = CVL_DEVICE_CPU) {
+    return make(cvl_tensor_create, dtype, rank_of(shape), shape.data(), device);
+  }
+  static Tensor pinned(cvl_dtype dtype, const Shape& shape, cvl_device device) {
+    return make(cvl_tensor_create_pinned, dtype, rank_of(shape), shape.data(), device);
+  }
+  /// Borrows `data`. No strides mean row-major.
+  static Tensor wrap(cvl_dtype dtype, const Shape& shape, void* data, size_t bytes, cvl_device device = CVL_DEVICE_CPU,
+                     const Shape& strides = {}) {
+    if (!strides.empty() && strides.size() != shape.size()) {
+      throw Error(CVL_INVALID_ARGUMENT, "the strides and the shape differ in length");
+    }
+    return make(cvl_tensor_wrap, dtype, rank_of(shape), shape.data(), strides.empty() ? nullptr : strides.data(),
+                device, data, bytes, nullptr, nullptr);
+  }
+  /// The tensor that a C function writes to its last parameter.
+  template <class Function, class... Arguments>
+  static Tensor make(Function function, Arguments... arguments) {
+    return Tensor(result_of<cvl_tensor*>(function, arguments...));
+  }
+
+  cvl_dtype dtype() const { return cvl_tensor_dtype(get()); }
+  int32_t rank() const { return cvl_tensor_rank(get()); }
+  Shape shape() const { return {cvl_tensor_shape(get()), cvl_tensor_shape(get()) + rank()}; }
+  Shape strides() const { return {cvl_tensor_strides(get()), cvl_tensor_strides(get()) + rank()}; }
+  int64_t count() const { return cvl_tensor_count(get()); }
+  bool is_contiguous() const { return cvl_tensor_is_contiguous(get()) != 0; }
+  cvl_device device() const { return cvl_tensor_device(get()); }
+  template <class T = void>
+  T* data() const {
+    return static_cast<T*>(cvl_tensor_data(get()));
+  }
+
+  Tensor share() const { return make(cvl_tensor_share, get()); }
+  Tensor slice(int32_t axis, int64_t start, int64_t count, int64_t step = 1) const {
+    return make(cvl_tensor_slice, get(), axis, start, count, step);
+  }
+  Tensor reshape(const Shape& shape) const { return make(cvl_tensor_reshape, get(), rank_of(shape), shape.data()); }
+  Tensor transpose(const Shape& order) const { return make(cvl_tensor_transpose, get(), rank_of(order), order.data()); }
+
+  void copy_from(const Tensor& source, cvl_stream stream = nullptr) const {
+    check(cvl_tensor_copy(source.get(), get(), stream));
+  }
+  /// A row-major copy.
+  Tensor to(cvl_device device, cvl_stream stream = nullptr) const {
+    Tensor copy = empty(dtype(), shape(), device);
+    copy.copy_from(*this, stream);
+    return copy;
+  }
+  void fill(double value, cvl_stream stream = nullptr) const { check(cvl_tensor_fill(get(), value, stream)); }
+};
+
+/// Tensors that one call borrows, as in `model.run({a, b})`.
+class TensorList {
+ public:
+  TensorList(std::initializer_list<std::reference_wrapper<const Tensor>> tensors) {
+    for (const Tensor& tensor : tensors) handles_.push_back(tensor.get());
+  }
+  TensorList(const std::vector<Tensor>& tensors) {  // NOLINT(google-explicit-constructor)
+    for (const Tensor& tensor : tensors) handles_.push_back(tensor.get());
+  }
+  const cvl_tensor* const* data() const { return handles_.data(); }
+  size_t size() const { return handles_.size(); }
+
+ private:
+  std::vector<const cvl_tensor*> handles_;
+};
+
+class Options : public Handle<cvl_options, cvl_options_destroy> {
+ public:
+  Options() : Handle(result_of<cvl_options*>(cvl_options_create)) {}
+
+  Options& device(const std::string& name) { return set(cvl_options_set_device(get(), name.c_str())); }
+  Options& precision(cvl_dtype dtype) { return set(cvl_options_set_precision(get(), dtype)); }
+  Options& threads(int32_t count) { return set(cvl_options_set_threads(get(), count)); }
+  Options& affinity(const std::vector<int32_t>& cores) {
+    return set(cvl_options_set_affinity(get(), cores.data(), cores.size()));
+  }
+
+ private:
+  Options& set(cvl_status status) {
+    check(status);
+    return *this;
+  }
+};
+
+struct Port {
+  std::string name;
+  cvl_dtype dtype;
+  std::optional<Shape> shape;  ///< None where the rank is open.
+
+  explicit Port(const cvl_port* port) : name(cvl_port_name(port)), dtype(cvl_port_dtype(port)) {
+    if (const int64_t* sizes = cvl_port_shape(port)) shape.emplace(sizes, sizes + cvl_port_rank(port));
+  }
+};
+
+class Model : public Handle<cvl_model, cvl_model_destroy> {
+ public:
+  using Handle::Handle;
+
+  static Model load(const std::string& path, const Options& options = {}, const char* weights_path = nullptr) {
+    return Model(result_of<cvl_model*>(cvl_model_load, path.c_str(), weights_path, options.get()));
+  }
+  static Model load_memory(std::string_view data, const Options& options = {}, std::string_view weights = {}) {
+    return Model(result_of<cvl_model*>(cvl_model_load_memory, data.data(), data.size(), weights.data(), weights.size(),
+                                       options.get()));
+  }
+
+  cvl_device device() const { return cvl_model_device(get()); }
+  std::vector<Port> inputs() const { return ports(cvl_model_input); }
+  std::vector<Port> outputs() const { return ports(cvl_model_output); }
+  size_t find_input(const std::string& name) const {
+    return result_of<size_t>(cvl_model_find_input, get(), name.c_str());
+  }
+  size_t find_output(const std::string& name) const {
+    return result_of<size_t>(cvl_model_find_output, get(), name.c_str());
+  }
+
+  std::vector<Tensor> run(const TensorList& inputs, cvl_stream stream = nullptr) const {
+    std::vector<cvl_tensor*> handles(cvl_model_output_count(get()));
+    std::vector<Tensor> outputs;
+    outputs.reserve(handles.size());
+    check(cvl_model_run(get(), inputs.data(), inputs.size(), handles.data(), handles.size(), stream));
+    for (cvl_tensor* handle : handles) outputs.emplace_back(handle);
+    return outputs;
+  }
+  void run_into(const TensorList& inputs, const TensorList& outputs, cvl_stream stream = nullptr) const {
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs.data()[i] == nullptr) throw Error(CVL_INVALID_ARGUMENT, "an output holds no tensor");
+    }
+    // Entries that are not null are left as they are.
+    auto** handles = const_cast<cvl_tensor**>(outputs.data());
+    check(cvl_model_run(get(), inputs.data(), inputs.size(), handles, outputs.size(), stream));
+  }
+
+ private:
+  std::vector<Port> ports(const cvl_port* (*port_at)(const cvl_model*, size_t)) const {
+    std::vector<Port> all;
+    while (const cvl_port* port = port_at(get(), all.size())) all.emplace_back(port);
+    return all;
+  }
+};
+
+class Attributes : public Handle<cvl_attributes, cvl_attributes_destroy> {
+ public:
+  Attributes() : Handle(result_of<cvl_attributes*>(cvl_attributes_create)) {}
+
+  Attributes& set_int(const char* name, int64_t value) { return set(cvl_attributes_set_int(get(), name, value)); }
+  Attributes& set_ints(const char* name, const std::vector<int64_t>& values) {
+    return set(cvl_attributes_set_ints(get(), name, values.data(), values.size()));
+  }
+  Attributes& set_float(const char* name, double value) { return set(cvl_attributes_set_float(get(), name, value)); }
+  Attributes& set_floats(const char* name, const std::vector<double>& values) {
+    return set(cvl_attributes_set_floats(get(), name, values.data(), values.size()));
+  }
+  Attributes& set_string(const char* name, const std::string& value) {
+    return set(cvl_attributes_set_string(get(), name, value.c_str()));
+  }
+  Attributes& set_tensor(const char* name, const Tensor& value) {
+    return set(cvl_attributes_set_tensor(get(), name, value.get()));
+  }
+
+ private:
+  Attributes& set(cvl_status status) {
+    check(status);
+    return *this;
+  }
+};
+
+class Graph : public Handle<cvl_graph, cvl_graph_destroy> {
+ public:
+  Graph() : Handle(result_of<cvl_graph*>(cvl_graph_create)) {}
+
+  cvl_value input(const std::string& name, cvl_dtype dtype, const Shape& shape) {
+    return result_of<cvl_value>(cvl_graph_add_input, get(), name.c_str(), dtype, rank_of(shape), shape.data());
+  }
+  cvl_value constant(const Tensor& tensor) { return result_of<cvl_value>(cvl_graph_add_constant, get(), tensor.get()); }
+  std::vector<cvl_value> add_many(const std::string& op, const std::vector<cvl_value>& inputs, size_t output_count,
+                                  const Attributes& attributes = {}, const std::string& name = {}) {
+    std::vector<cvl_value> outputs(output_count);
+    check(cvl_graph_add_layer(get(), op.c_str(), name.c_str(), attributes.get(), inputs.data(), inputs.size(),
+                              outputs.data(), outputs.size()));
+    return outputs;
+  }
+  cvl_value add(const std::string& op, const std::vector<cvl_value>& inputs, const Attributes& attributes = {},
+                const std::string& name = {}) {
+    return add_many(op, inputs, 1, attributes, name)[0];
+  }
+  void output(const std::string& name, cvl_value value) { check(cvl_graph_add_output(get(), name.c_str(), value)); }
+  Model build(const Options& options = {}) const {
+    return Model(result_of<cvl_model*>(cvl_graph_build, get(), options.get()));
+  }
+};
+
+}  // namespace cvl
+
+#endif

@@ -1,0 +1,95 @@
+#include "lite/tensors.hpp"
+
+#include "lite/context.hpp"
+#include "lite/places.hpp"
+#include "ops/views.hpp"
+
+namespace convlite {
+namespace {
+
+void check_reach(const Layout& layout) {
+  constexpr double kMostElements = 0x1p56;
+  double reach = 0;
+  for (int axis = 0; axis < layout.shape.rank(); ++axis) {
+    reach += double(layout.shape[axis]) * std::abs(double(layout.strides[axis]));
+  }
+  require(reach <= kMostElements, "strides ", layout.strides, " reach past any memory");
+}
+
+Tensor allocate_like(const Tensor& tensor) {
+  return allocate_tensor(*device_at(tensor.place).allocator(), tensor, tensor.place);
+}
+
+void copy_within_gpu(const Tensor& from, const Tensor& to, void* stream) {
+  Network network;
+  network.outputs.push_back({"to", network.add_input("from", from.dtype, std::nullopt), from.dtype});
+  std::vector outputs{to};
+  Context(std::make_shared<const Model>(network, Options{to_string(to.place)}), stream).run({&from, 1}, outputs);
+}
+
+}  // namespace
+
+Tensor wrap_tensor(const TensorType& type, const std::optional<Shape>& strides, Place place, void* data, size_t bytes) {
+  // A tensor without an address stands for an absent one, so an empty one gets an address that nothing reads.
+  alignas(kAllocationAlignment) static char nowhere;
+  const bool empty = type.shape.count() == 0;
+  const Layout layout = strides && !empty ? Layout{type, *strides} : Layout::row_major(type);
+  if (empty) return {layout, &nowhere, nullptr, place};
+  require(data != nullptr, "the data of ", type, " is null");
+  check_reach(layout);
+  const int64_t needed = layout.extent().end;
+  require(size_t(needed) <= bytes, type, " needs ", needed, " bytes, but its buffer has ", bytes);
+  return {layout, data, nullptr, place};
+}
+
+Tensor view_of(const Tensor& tensor, const Op& view) {
+  const TensorType* const input = &tensor;
+  const TensorType type = view.infer(InputTypes({&input, 1}))[0];
+  require(view.view(tensor).has_value(), "shape ", tensor.shape, " with strides ", tensor.strides,
+          " cannot be viewed as ", type.shape, ": copy it first");
+  Tensor result = evaluate(view, {tensor})[0];
+  result.place = tensor.place;
+  return result;
+}
+
+Tensor reshaped(const Tensor& tensor, Shape shape) {
+  if (int64_t* open = std::ranges::find(shape, -1); open != shape.end()) {
+    *open = 1;
+    *open = tensor.shape.count() / std::max<int64_t>(shape.count(), 1);
+  }
+  return view_of(tensor, ops::Reshape{shape});
+}
+
+void copy_tensor(const Tensor& from, const Tensor& to, void* stream) {
+  require(TensorType(from) == TensorType(to), "cannot copy ", TensorType(from), " to ", TensorType(to));
+  if (from.place.is_host() && to.place.is_host()) return copy_elements(from, to);
+  const bool crosses = from.place != to.place;
+  if (crosses && !from.place.is_host() && !to.place.is_host()) {
+    fail(ErrorCode::Unsupported, "cannot copy from ", from.place, " straight to ", to.place, ": go through the host");
+  }
+  Stream& queue = stream_at(from.place.is_host() ? to.place : from.place, stream);
+  Tensor dense;
+  if (from.is_row_major() && to.is_row_major()) {
+    queue.copy(from.data, to.data, from.extent().end);
+  } else if (crosses) {
+    dense = allocate_like(from.is_row_major() ? to : from);
+    copy_tensor(from, dense, stream);
+    copy_tensor(dense, to, stream);
+  } else {
+    copy_within_gpu(from, to, stream);
+  }
+  if (crosses) queue.synchronize();
+}
+
+Tensor copy_to_host(const Tensor& tensor, void* stream) {
+  Tensor copy = Tensor::empty(tensor);
+  copy_tensor(tensor, copy, stream);
+  return copy;
+}
+
+void fill_tensor(const Tensor& tensor, double value, void* stream) {
+  const Tensor scalar = Tensor::from_reals({tensor.dtype, {}}, {&value, 1});
+  copy_tensor(view_of(scalar, ops::Expand{tensor.shape}), tensor, stream);
+}
+
+}  // namespace convlite

@@ -1,0 +1,37 @@
+"""Runs trained vision networks on the CPU and on NVIDIA GPUs."""
+
+from ._native import Tensor
+from ._native import version as __version__
+from .errors import (
+    DeviceError,
+    Error,
+    FileError,
+    InternalError,
+    InvalidArgumentError,
+    InvalidModelError,
+    OutOfMemoryError,
+    UnsupportedError,
+)
+from .graph import Graph, Value
+from .model import Model, Port, load
+from .options import Device, devices
+
+__all__ = [
+    "Device",
+    "DeviceError",
+    "Error",
+    "FileError",
+    "Graph",
+    "InternalError",
+    "InvalidArgumentError",
+    "InvalidModelError",
+    "Model",
+    "OutOfMemoryError",
+    "Port",
+    "Tensor",
+    "UnsupportedError",
+    "Value",
+    "__version__",
+    "devices",
+    "load",
+]

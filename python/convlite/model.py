@@ -1,0 +1,119 @@
+"""Loads models and runs them."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _native
+from .errors import FileError, InvalidArgumentError
+from .options import Options
+
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+Opener = Callable[[_native.Options], _native.Model]
+
+
+class Port(NamedTuple):
+    """An input or output. A size that is left open is None, and so is the shape if even its rank is."""
+
+    name: str
+    dtype: np.dtype[Any] | str
+    shape: tuple[int | None, ...] | None
+
+
+def _ports(described: list[tuple[str, np.dtype[Any] | str, tuple[int, ...] | None]]) -> list[Port]:
+    return [
+        Port(name, dtype, None if shape is None else tuple(None if size < 0 else size for size in shape))
+        for name, dtype, shape in described
+    ]
+
+
+def _in_order(tensors: Any, ports: list[Port], find: Callable[[str], int]) -> Sequence[Any]:
+    if isinstance(tensors, (list, tuple)):
+        return tensors
+    if not hasattr(tensors, "keys"):
+        return (tensors,)
+    for name in tensors:
+        find(name)
+    if missing := [f'"{port.name}"' for port in ports if port.name not in tensors]:
+        raise InvalidArgumentError(f"no tensor was given for {', '.join(missing)}")
+    return [tensors[port.name] for port in ports]
+
+
+class Model:
+    """A network on a device, from `load` or `Graph.build`. Any number of threads may run it at once.
+
+    A pickled model holds its options and its source, which is a file's absolute path if it came from one.
+    """
+
+    def __init__(self, opener: Opener, options: Options) -> None:
+        self._recipe = (opener, options)
+        self.handle = opener(options.native())
+        self.device: str = self.handle.device()
+        self.inputs = _ports(self.handle.inputs())
+        self.outputs = _ports(self.handle.outputs())
+        self.metadata: Mapping[str, str] = self.handle.metadata()
+
+    def run(self, inputs: Any, *, out: Any = None, stream: int | None = None) -> list[Any]:
+        """Returns the outputs, in the order of `self.outputs`.
+
+        `inputs` is one tensor, a list of them or a mapping from names. NumPy arrays give NumPy arrays. DLPack tensors
+        give `Tensor`s on the same device; on a GPU the work is only queued, on their stream or else on `stream`.
+        `out` takes tensors to write, in the same forms.
+        """
+        if out is not None:
+            out = _in_order(out, self.outputs, self.handle.find_output)
+        return self.handle.run(_in_order(inputs, self.inputs, self.handle.find_input), out, stream)
+
+    def __reduce__(self) -> tuple[type["Model"], tuple[Opener, Options]]:
+        return Model, self._recipe
+
+    def __repr__(self) -> str:
+        return f"convlite.Model(device={self.device!r}, inputs={self.inputs}, outputs={self.outputs})"
+
+
+def _contents(source: Source) -> bytes:
+    if not isinstance(source, (str, os.PathLike)):
+        return bytes(source)
+    try:
+        return Path(source).read_bytes()
+    except OSError as error:
+        raise FileError(f"cannot read {source}: {error.strerror}") from error
+
+
+def _open_file(path: Path, weights: Path | None, options: _native.Options) -> _native.Model:
+    return _native.Model.load(path, weights, options)
+
+
+def _open_bytes(data: bytes, weights: bytes | None, options: _native.Options) -> _native.Model:
+    return _native.Model.load_memory(data, weights, options)
+
+
+def load(
+    source: Source,
+    device: str = "auto",
+    precision: str | None = None,
+    threads: int | None = None,
+    *,
+    weights: Source | None = None,
+    affinity: Sequence[int] = (),
+) -> Model:
+    """Opens an ONNX model or a Darknet cfg, from a path or from its bytes.
+
+    Args:
+        source: The file, or its contents.
+        device: "cpu", "cuda", "cuda:N", or "auto" for the first usable GPU or else the CPU.
+        precision: "fp32", "fp16", "bf16", or None for the model's own. Inputs and outputs keep their types.
+        threads: The most CPU threads that one run uses; by default all that the process may use.
+        weights: For a cfg; by default the .weights file beside it.
+        affinity: The cores to which the library's threads are pinned while they serve this model.
+    """
+    opener: Opener
+    if isinstance(source, (str, os.PathLike)) and (weights is None or isinstance(weights, (str, os.PathLike))):
+        opener = partial(_open_file, Path(source).absolute(), None if weights is None else Path(weights).absolute())
+    else:
+        opener = partial(_open_bytes, _contents(source), None if weights is None else _contents(weights))
+    return Model(opener, Options(device, precision, threads, tuple(affinity)))

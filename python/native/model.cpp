@@ -1,0 +1,129 @@
+// Options, models and graphs, which the package's classes wrap.
+#include "exchange.hpp"
+
+namespace convlite::python {
+namespace {
+
+cvl::Options make_options(const std::string& device, py::handle precision, int32_t threads, py::handle affinity) {
+  cvl::Options options;
+  options.device(device).threads(threads).affinity(to_vector<int32_t>(affinity));
+  if (!precision.is_none()) options.precision(to_dtype(precision));
+  return options;
+}
+
+cvl::Model load(py::handle path, py::handle weights, const cvl::Options& options) {
+  const std::string file = from_str(path);
+  const auto weights_file = weights.is_none() ? std::nullopt : std::optional(from_str(weights));
+  return unlocked([&] { return cvl::Model::load(file, options, weights_file ? weights_file->c_str() : nullptr); });
+}
+
+cvl::Model load_memory(const py::bytes& data, py::handle weights, const cvl::Options& options) {
+  const std::string_view data_view = data;
+  const auto weights_view = weights.is_none() ? std::string_view() : weights.cast<std::string_view>();
+  return unlocked([&] { return cvl::Model::load_memory(data_view, options, weights_view); });
+}
+
+py::list describe(const std::vector<cvl::Port>& ports) {
+  py::list described;
+  for (const cvl::Port& port : ports) {
+    described.append(py::make_tuple(to_str(port.name.c_str()), from_dtype(port.dtype),
+                                    port.shape ? py::object(to_tuple(*port.shape)) : py::none()));
+  }
+  return described;
+}
+
+py::dict metadata(const cvl::Model& model) {
+  py::dict notes;
+  for (size_t i = 0; const char* key = cvl_model_metadata_key(model.get(), i); ++i) {
+    notes[to_str(key)] = to_str(cvl_model_metadata_value(model.get(), i));
+  }
+  return notes;
+}
+
+std::string label(const char* role, const cvl_port* port) {
+  return port != nullptr ? std::string(role) + " \"" + cvl_port_name(port) + "\"" : std::string("an extra ") + role;
+}
+
+py::object run(const cvl::Model& model, const py::sequence& inputs, py::handle out, py::handle stream) {
+  Exchange exchange(stream);
+  std::vector<cvl::Tensor> read;
+  std::vector<cvl::Tensor> written;
+  for (const py::object input : inputs) {
+    read.push_back(exchange.read(input, label("input", cvl_model_input(model.get(), read.size()))));
+  }
+  py::list results;
+  if (out.is_none()) {
+    written = unlocked([&] { return model.run(read, exchange.stream()); });
+    for (cvl::Tensor& output : written) results.append(exchange.give(std::move(output)));
+  } else {
+    for (const py::handle output : out) {
+      written.push_back(exchange.write(output, label("output", cvl_model_output(model.get(), written.size()))));
+      results.append(output);
+    }
+    unlocked([&] { model.run_into(read, written, exchange.stream()); });
+  }
+  return results;
+}
+
+cvl::Attributes to_attributes(const py::dict& given) {
+  const auto is_int = [](py::handle value) { return py::isinstance<py::int_>(value); };
+  cvl::Attributes attributes;
+  for (const auto& [key, value] : given) {
+    const std::string name = from_str(key);
+    if (is_int(value)) {
+      attributes.set_int(name.c_str(), value.cast<int64_t>());
+    } else if (py::isinstance<py::float_>(value)) {
+      attributes.set_float(name.c_str(), value.cast<double>());
+    } else if (py::isinstance<py::str>(value)) {
+      attributes.set_string(name.c_str(), from_str(value));
+    } else if (!py::isinstance<py::list>(value)) {
+      attributes.set_tensor(name.c_str(), Exchange(py::int_(0)).read(value, "attribute \"" + name + "\""));
+    } else if (std::all_of(value.begin(), value.end(), is_int)) {
+      attributes.set_ints(name.c_str(), to_vector<int64_t>(value));
+    } else {
+      attributes.set_floats(name.c_str(), to_vector<double>(value));
+    }
+  }
+  return attributes;
+}
+
+py::tuple add_layer(cvl::Graph& graph, py::handle op, py::handle name, py::handle inputs, size_t output_count,
+                    const py::dict& attributes) {
+  const std::vector<cvl_value> outputs = graph.add_many(from_str(op), to_vector<cvl_value>(inputs), output_count,
+                                                        to_attributes(attributes), from_str(name));
+  return to_tuple({outputs.begin(), outputs.end()});
+}
+
+}  // namespace
+
+void bind_model(py::module_& module) {
+  py::class_<cvl::Options>(module, "Options").def(py::init(&make_options));
+
+  py::class_<cvl::Model>(module, "Model", py::release_gil_before_calling_cpp_dtor())
+      .def_static("load", load)
+      .def_static("load_memory", load_memory)
+      .def("device", [](const cvl::Model& model) { return cvl::device_name(model.device()); })
+      .def("inputs", [](const cvl::Model& model) { return describe(model.inputs()); })
+      .def("outputs", [](const cvl::Model& model) { return describe(model.outputs()); })
+      .def("find_input", [](const cvl::Model& model, py::handle name) { return model.find_input(from_str(name)); })
+      .def("find_output", [](const cvl::Model& model, py::handle name) { return model.find_output(from_str(name)); })
+      .def("metadata", metadata)
+      .def("run", run);
+
+  py::class_<cvl::Graph>(module, "Graph")
+      .def(py::init())
+      .def("add_input",
+           [](cvl::Graph& graph, py::handle name, py::handle dtype, py::handle shape) {
+             return graph.input(from_str(name), to_dtype(dtype), to_vector<int64_t>(shape));
+           })
+      .def("add_constant", [](cvl::Graph& graph,
+                              py::handle array) { return graph.constant(import_tensor(array, "a constant").handle); })
+      .def("add_layer", add_layer)
+      .def("add_output",
+           [](cvl::Graph& graph, py::handle name, cvl_value value) { graph.output(from_str(name), value); })
+      .def("build", [](const cvl::Graph& graph, const cvl::Options& options) {
+        return unlocked([&] { return graph.build(options); });
+      });
+}
+
+}  // namespace convlite::python

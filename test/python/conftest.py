@@ -1,0 +1,46 @@
+"""Fixtures that all the Python tests share."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+import convlite
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session")
+def cuda():
+    """The name of the GPU."""
+    if len(convlite.devices()) == 1:
+        pytest.skip("needs a GPU, and a build with CUDA")
+    return "cuda"
+
+
+@pytest.fixture(scope="session", params=["cpu", "cuda"])
+def device(request):
+    """Each device in turn."""
+    return request.getfixturevalue("cuda") if request.param == "cuda" else "cpu"
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of trained models and photographs, which is not part of the repository."""
+    folder = Path(os.environ.get("CONVLITE_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip(f"needs the test data in {folder}, or in $CONVLITE_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def zoo_cache():
+    """The folder in which the zoo's seeded models are kept between runs."""
+    folder = Path(os.environ.get("CONVLITE_ZOO", ROOT / "build" / "zoo"))
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def torch():
+    return pytest.importorskip("torch", reason="needs PyTorch")
