@@ -27,9 +27,9 @@ std::vector<External> output_layouts(const Network& network, const Plan& plan) {
   return outputs;
 }
 
-void prepare_steps(Plan& plan, const Device& device, const Options& options) {
-  const std::unique_ptr<Stream> stream = device.open_stream(std::nullopt);
-  Workshop workshop{*options.allocator, *stream, plan.constants, {}, device.place()};
+void prepare_steps(Plan& plan, const Backend& backend, const Options& options) {
+  const std::unique_ptr<Stream> stream = backend.device()->open_stream(std::nullopt);
+  Workshop workshop{*options.allocator, *stream, plan.constants, {}, backend.device()->place(), backend};
   for (Buffer& buffer : plan.program.buffers) {
     if (buffer.constant) buffer.constant = workshop.upload(buffer.constant);
   }
@@ -53,7 +53,7 @@ std::shared_ptr<const Plan> make_plan(const Network& network, const Signature& s
   plan->program = assign_layouts(
       graph, signature.inputs, output_layouts(network, *plan),
       [&](const Problem& problem) -> const Kernel& { return choose_kernel(backend, options.tuning, problem); });
-  prepare_steps(*plan, *backend.device(), options);
+  prepare_steps(*plan, backend, options);
   lay_out_arena(plan->program);
   return plan;
 }

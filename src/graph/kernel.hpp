@@ -82,6 +82,8 @@ struct Launch {
   std::string detail = {};   ///< The variant chosen, for profiles.
 };
 
+class Backend;
+
 /// What a kernel may use while it prepares.
 struct Workshop {
   Allocator& allocator;  ///< Device memory.
@@ -90,6 +92,7 @@ struct Workshop {
   /// Picks among `count` variants that a kernel has ordered best first. It gives 0, except in tests and sweeps.
   std::function<size_t(size_t count)> choose;
   Place place;
+  const Backend& backend;  ///< The one whose table holds the kernel.
 
   /// A host tensor with its strides, in device memory, shared between plans.
   Tensor upload(const Tensor& tensor) const;
