@@ -18,4 +18,10 @@ inline std::vector<std::string_view> split(std::string_view text, char separator
   return pieces;
 }
 
+/// The lines of a UTF-8 file, less its byte-order mark. A line may still end in a carriage return.
+inline std::vector<std::string_view> lines(std::string_view file) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  return split(file.substr(file.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0), '\n');
+}
+
 }  // namespace convlite

@@ -1,10 +1,13 @@
 #include "cuda/kernels/table.hpp"
 
+#include "cuda/vision/kernels.hpp"
+
 namespace convlite::cuda {
 
 std::vector<Kernel> general_kernels() {
-  return {kCopyKernel,     kUnaryKernel,  kBinaryKernel,  kSelectKernel, kPoolKernel,
-          kResampleKernel, kReduceKernel, kSoftmaxKernel, kAnyTypeKernel};
+  return {kCopyKernel,        kUnaryKernel,       kBinaryKernel,  kSelectKernel,       kPoolKernel,
+          kResampleKernel,    kReduceKernel,      kSoftmaxKernel, kReadPicturesKernel, kLabelPixelsKernel,
+          kDecodeBoxesKernel, kSelectBoxesKernel, kAnyTypeKernel};
 }
 
 }  // namespace convlite::cuda

@@ -109,11 +109,9 @@ void Section::refuse_unread() const {
 }
 
 std::vector<Section> parse_config(std::string_view cfg) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (cfg.starts_with(kByteOrderMark)) cfg.remove_prefix(kByteOrderMark.size());
   std::vector<Section> sections;
   int number = 0;
-  for (const std::string_view raw : split(cfg, '\n')) {
+  for (const std::string_view raw : lines(cfg)) {
     ++number;
     std::string line(raw.substr(0, raw.find('#')));
     std::erase_if(line, [](char c) { return c == ' ' || c == '\t' || c == '\r'; });
