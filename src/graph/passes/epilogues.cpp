@@ -5,6 +5,7 @@
 #include "graph/rewrite.hpp"
 #include "ops/conv.hpp"
 #include "ops/matmul.hpp"
+#include "ops/norm.hpp"
 #include "ops/views.hpp"
 
 namespace convlite::passes {
@@ -89,6 +90,22 @@ Values fuse_into(Rewriter& rewriter, const Node& node, const Values& operands, i
   return {graph.add(product, inputs)};
 }
 
+/// Fuses a scale or a shift along the last axis into the norm that makes input number `side`.
+Values fuse_into_norm(Rewriter& rewriter, const Node& node, const Values& operands, int side) {
+  using Norm = ops::LayerNorm;
+  const Node* norm = rewriter.sole_producer<Norm>(node.input(side));
+  const auto* binary = node.op.as<ops::Binary>();
+  Graph& graph = rewriter.target;
+  if (norm == nullptr || binary == nullptr || norm->input(Norm::kBias) || graph.dtype(operands[side]) == DType::F64)
+    return {};
+  const bool scales = binary->kind == Kind::Mul && !norm->input(Norm::kScale);
+  if (!scales && binary->kind != Kind::Add) return {};
+  const Value vector = as_channel_vector(graph, operands[1 - side], graph.shape(operands[side]).rank() - 1);
+  if (!vector) return {};
+  return {graph.add(
+      norm->op, {norm->inputs[Norm::kData], scales ? vector : norm->input(Norm::kScale), scales ? Value{} : vector})};
+}
+
 }  // namespace
 
 Graph fuse_epilogues(const Graph& graph) {
@@ -97,6 +114,7 @@ Graph fuse_epilogues(const Graph& graph) {
     for (int side = 0; side < int(inputs.size()); ++side) {
       Values fused = fuse_into<ops::Conv>(rewriter, node, inputs, side);
       if (fused.empty()) fused = fuse_into<ops::MatMul>(rewriter, node, inputs, side);
+      if (fused.empty()) fused = fuse_into_norm(rewriter, node, inputs, side);
       if (!fused.empty()) return fused;
     }
     return {};

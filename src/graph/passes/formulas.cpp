@@ -1,9 +1,11 @@
+#include <cmath>
 #include <numbers>
 
 #include "graph/expr.hpp"
 #include "graph/passes/patterns.hpp"
 #include "graph/pattern.hpp"
 #include "graph/rewrite.hpp"
+#include "ops/matmul.hpp"
 #include "ops/norm.hpp"
 
 namespace convlite::passes {
@@ -70,12 +72,32 @@ Value fuse_norm(Rewriter& rewriter, const Norm& norm, Value result) {
   return build::make(ops::LayerNorm{float(*epsilon), norm.centred}, {rows}).move_axis(-1, *match->axis).value();
 }
 
+/// Replaces `x` by what it is a multiple of, and gives the factor.
+double take_factor(const Graph& graph, Value& x) {
+  const Node* node = graph.producer(x);
+  const auto* op = node != nullptr ? node->op.as<ops::Binary>() : nullptr;
+  if (op == nullptr || (op->kind != ops::Binary::Kind::Mul && op->kind != ops::Binary::Kind::Div)) return 1;
+  const std::optional<double> number = uniform_value(graph, node->inputs[1]);
+  if (!number || !std::isnormal(*number)) return 1;
+  x = node->inputs[0];
+  return op->kind == ops::Binary::Kind::Mul ? *number : 1 / *number;
+}
+
+Values factor_product(Graph& graph, const ops::MatMul& product, Values inputs) {
+  if (inputs.size() > 2 || !product.epilogue.activation.is_identity() || !product.epilogue.after_residual.is_identity())
+    return {};
+  const double factor = take_factor(graph, inputs[0]) * take_factor(graph, inputs[1]);
+  if (factor == 1 || std::abs(std::log2(std::abs(factor))) > 12) return {};  // It must suit every float type.
+  return {build::binary(graph, ops::Binary::Kind::Mul, graph.add(product, inputs), factor)};
+}
+
 }  // namespace
 
 Graph fuse_formulas(const Graph& graph) {
   const std::vector<Activation> activations = activation_formulas();
   const std::vector<Norm> norms = norm_formulas();
-  return Rewriter::apply(graph, [&](Rewriter& rewriter, const Node& node, const Values&) -> Values {
+  return Rewriter::apply(graph, [&](Rewriter& rewriter, const Node& node, const Values& inputs) -> Values {
+    if (const auto* product = node.op.as<ops::MatMul>()) return factor_product(rewriter.target, *product, inputs);
     if (node.op.as<ops::Binary>() == nullptr) return {};
     for (const Activation& activation : activations) {
       if (const std::optional<Pattern::Match> match = activation.formula.match(graph, node.outputs[0])) {

@@ -6,7 +6,11 @@
 namespace convlite::passes {
 
 /// Makes one operator of each written-out SiLU, Mish, hard sigmoid, hard swish, GELU, layer norm and RMS norm.
+/// Moves numbers that scale a product's operands, as in attention, after the product.
 Graph fuse_formulas(const Graph& graph);
+
+/// Moves activations and arithmetic ahead of the transposes and reshapes that part them from a product or a norm.
+Graph lift_over_views(const Graph& graph);
 
 /// Moves a border of zeros into the padding of the convolution that reads it.
 Graph fuse_padding(const Graph& graph);

@@ -25,6 +25,8 @@ Graph apply_precision(const Graph& source, std::optional<DType> precision, const
   std::map<std::pair<int, DType>, Value> casts;
   return Rewriter::apply(source, [&](Rewriter& rewriter, const Node& node, Values inputs) -> Values {
     Graph& graph = rewriter.target;
+    const auto* copy = node.op.as<ops::Copy>();
+    if (copy != nullptr && copy->to == graph.dtype(inputs[0])) return inputs;
     const PrecisionRule rule = node.op.precision_rule();
     std::vector<size_t> adjustable;
     for (size_t i = 0; i < inputs.size(); ++i) {
