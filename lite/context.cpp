@@ -43,22 +43,57 @@ void Context::check(std::span<const Tensor> inputs, std::span<const Tensor> outp
   if (!outputs.empty()) check_all("output", outputs, model_->outputs());
 }
 
-Context::Prepared& Context::prepare(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+const Context::Prepared& Context::prepare(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                                          std::shared_ptr<const Remainder> remainder) {
   signature_.inputs.clear();
   signature_.outputs.clear();
+  signature_.needed_values.clear();
   for (const Tensor& input : inputs) signature_.inputs.push_back(External::of(input));
   for (const Tensor& output : outputs) signature_.outputs.push_back(External::of(output));
-  if (Prepared* known = prepared_.find([&](const Prepared& each) { return each.plan->signature == signature_; }))
-    return *known;
+  for (size_t i = 0; remainder && i < inputs.size(); ++i) {
+    if (!remainder->sources[i].is_needed) continue;
+    std::string& values = signature_.needed_values;
+    const size_t bytes = inputs[i].extent().end;
+    values.resize(values.size() + bytes);
+    stream_->copy(inputs[i].data, values.data() + values.size() - bytes, bytes);
+    stream_->synchronize();
+  }
+  signature_.remainder = std::move(remainder);
 
-  std::shared_ptr<const Plan> plan = model_->plan(signature_);
-  std::unique_ptr<Executor> executor = model_->backend().make_executor(plan->program);
-  if (prepared_.is_full()) stream_->synchronize();  // Queued work may use the plan that goes.
-  return prepared_.add({std::move(plan), std::move(executor)});
+  const auto find_or_make = [&](auto& cache) -> const Prepared& {
+    const Prepared* known = cache.find([&](const Prepared& each) { return each.plan->signature == signature_; });
+    if (known != nullptr) return *known;
+    std::shared_ptr<const Plan> plan = model_->plan(signature_);
+    std::unique_ptr<Executor> executor = model_->backend().make_executor(plan->program);
+    if (cache.is_full()) stream_->synchronize();  // Queued work may use the plan that goes.
+    return cache.add({std::move(plan), std::move(executor)});
+  };
+  return signature_.remainder ? find_or_make(later_segments_) : find_or_make(prepared_);
 }
 
 void Context::execute(std::span<const Tensor> inputs, std::vector<Tensor>& outputs) {
   const Prepared& prepared = prepare(inputs, outputs);
+  prepared.plan->rest ? execute_segments(prepared, inputs, outputs) : launch(prepared, inputs, outputs);
+}
+
+void Context::execute_segments(const Prepared& first, std::span<const Tensor> inputs, std::vector<Tensor>& outputs) {
+  constexpr int kMostSegments = 100'000;
+  std::vector<Tensor> carried(inputs.begin(), inputs.end());
+  const Prepared* segment = &first;
+  for (int count = 1; segment->plan->rest; ++count) {
+    if (count == kMostSegments)
+      fail(ErrorCode::Unsupported, "one run depends on the data more than ", kMostSegments, " times");
+    std::vector<Tensor> results;
+    launch(*segment, carried, results);
+    results.insert(results.begin(), carried.begin(), carried.end());
+    carried.clear();
+    for (const Remainder::Source& source : segment->plan->rest->sources) carried.push_back(results[source.index]);
+    segment = &prepare(carried, outputs, segment->plan->rest);
+  }
+  launch(*segment, carried, outputs);
+}
+
+void Context::launch(const Prepared& prepared, std::span<const Tensor> inputs, std::vector<Tensor>& outputs) {
   void* arena = arena_->reserve(prepared.plan->program.arena_bytes, *stream_);
   std::vector<Tensor> made;
   if (outputs.empty()) {

@@ -33,6 +33,7 @@ class Context {
   /// Empty `outputs` are filled with new tensors: on the device if any input is, else on the host. Otherwise it holds
   /// one tensor for each output, which is written; those must not overlap the inputs or each other.
   /// If every tensor is on a GPU the work is only queued on `stream()`; otherwise it is finished on return.
+  /// A model whose shapes or branches depend on the data waits for the stream wherever they do.
   void run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs);
 
   const Model& model() const { return *model_; }
@@ -47,7 +48,11 @@ class Context {
   void check(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const;
   /// Runs on tensors that are all on the model's device.
   void execute(std::span<const Tensor> inputs, std::vector<Tensor>& outputs);
-  Prepared& prepare(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
+  void execute_segments(const Prepared& first, std::span<const Tensor> inputs, std::vector<Tensor>& outputs);
+  void launch(const Prepared& prepared, std::span<const Tensor> inputs, std::vector<Tensor>& outputs);
+  /// The first segment, or the one that starts on `remainder`. The result is good until the next call.
+  const Prepared& prepare(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                          std::shared_ptr<const Remainder> remainder = nullptr);
   Tensor to_device(const Tensor& tensor);
   void to_host(const Tensor& from, const Tensor& to);
 
@@ -57,6 +62,7 @@ class Context {
   BufferPool device_memory_;
   BufferPool host_memory_;
   Recent<Prepared, Model::kPlansKept> prepared_;
+  Recent<Prepared, Model::kLaterSegmentsKept> later_segments_;
   Signature signature_;  // These two are kept for their capacity.
   std::vector<void*> addresses_;
 };

@@ -49,8 +49,11 @@ void Model::check_input(size_t index, const TensorType& type) const {
 
 std::shared_ptr<const Plan> Model::plan(const Signature& signature) const {
   const std::lock_guard lock(planning_);
-  if (const auto* known = plans_.find([&](const auto& plan) { return plan->signature == signature; })) return *known;
-  return plans_.add(make_plan(network_, signature, *backend_, options_, constants_));
+  const auto find_or_make = [&](auto& cache) {
+    const auto* known = cache.find([&](const auto& plan) { return plan->signature == signature; });
+    return known != nullptr ? *known : cache.add(make_plan(network_, signature, *backend_, options_, constants_));
+  };
+  return signature.remainder ? find_or_make(later_segments_) : find_or_make(plans_);
 }
 
 }  // namespace convlite

@@ -29,6 +29,7 @@ class Model {
   std::shared_ptr<const Plan> plan(const Signature& signature) const;
 
   static constexpr size_t kPlansKept = 16;
+  static constexpr size_t kLaterSegmentsKept = 512;
 
  private:
   Network network_;
@@ -38,6 +39,7 @@ class Model {
   std::shared_ptr<ConstantCache> constants_ = std::make_shared<ConstantCache>();
   mutable std::mutex planning_;
   mutable Recent<std::shared_ptr<const Plan>, kPlansKept> plans_;
+  mutable Recent<std::shared_ptr<const Plan>, kLaterSegmentsKept> later_segments_;
 };
 
 }  // namespace convlite

@@ -17,7 +17,7 @@ const Kernel& choose_kernel(const Backend& backend, const Tuning& tuning, const 
 }
 
 std::vector<External> output_layouts(const Network& network, const Plan& plan) {
-  std::vector<External> outputs = plan.signature.outputs;
+  std::vector<External> outputs = plan.rest ? std::vector<External>{} : plan.signature.outputs;
   for (size_t i = 0; i < plan.output_types.size(); ++i) {
     const TensorType& type = plan.output_types[i];
     if (i == outputs.size()) outputs.push_back({Layout::row_major(type)});
@@ -25,6 +25,18 @@ std::vector<External> output_layouts(const Network& network, const Plan& plan) {
             TensorType(outputs[i]), ", but the result is ", type);
   }
   return outputs;
+}
+
+/// A tensor for each input whose value the signature holds, and an absent one for the others.
+std::vector<Tensor> known_inputs(const Signature& signature) {
+  std::vector<Tensor> known(signature.inputs.size());
+  size_t position = 0;
+  for (size_t i = 0; signature.remainder && i < known.size(); ++i) {
+    if (!signature.remainder->sources[i].is_needed) continue;
+    known[i] = Tensor::empty(signature.inputs[i]);
+    position += signature.needed_values.copy(known[i].as<char>(), known[i].extent().end, position);
+  }
+  return known;
 }
 
 void prepare_steps(Plan& plan, const Backend& backend, const Options& options) {
@@ -48,7 +60,10 @@ std::shared_ptr<const Plan> make_plan(const Network& network, const Signature& s
                                       const Options& options, std::shared_ptr<ConstantCache> cache) {
   auto plan = std::make_shared<Plan>(Plan{signature, {}, Constants(std::move(cache)), {}});
   const Types input_types(signature.inputs.begin(), signature.inputs.end());
-  const Graph graph = backend.optimise(trace(network, input_types, plan->constants), options.precision);
+  const Segment segment = trace_segment(signature.remainder ? signature.remainder->network : network, input_types,
+                                        known_inputs(signature), plan->constants);
+  plan->rest = segment.rest;
+  const Graph graph = backend.optimise(segment.graph, options.precision);
   for (const Value output : graph.outputs()) plan->output_types.push_back(graph.type(output));
   plan->program = assign_layouts(
       graph, signature.inputs, output_layouts(network, *plan),

@@ -3,7 +3,7 @@
 
 #include "graph/backend.hpp"
 #include "graph/layout.hpp"
-#include "graph/network.hpp"
+#include "graph/segment.hpp"
 #include "lite/options.hpp"
 
 namespace convlite {
@@ -12,16 +12,20 @@ namespace convlite {
 struct Signature {
   std::vector<External> inputs;
   std::vector<External> outputs;  ///< Empty where the library allocates them, row-major.
+  /// For a segment after the first: what the one before left, and the bytes of the values that it needs, in order.
+  std::shared_ptr<const Remainder> remainder = {};
+  std::string needed_values = {};
 
   bool operator==(const Signature&) const = default;
 };
 
-/// Immutable, and shared by a model's contexts.
+/// One segment of a network; most have only one. Immutable, and shared by a model's contexts.
 struct Plan {
   Signature signature;
   Types output_types;
   Constants constants;
   Program program;
+  std::shared_ptr<const Remainder> rest = {};  ///< If there is one, the outputs are what it takes, not the model's.
 };
 
 /// `options.allocator` must be set.

@@ -73,9 +73,6 @@ struct Network {
   Slot add_layer(std::string kind, std::string name, std::vector<Slot> layer_inputs, Lowering lower);
 };
 
-/// Lowers every layer for inputs of these types. An error names its layer.
-Graph trace(const Network& network, const Types& inputs, Constants& constants);
-
 /// Sets the outputs' types, for a network whose source does not declare them, by tracing with trial sizes.
 void infer_output_ports(Network& network);
 
