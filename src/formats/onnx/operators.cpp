@@ -5,8 +5,9 @@
 namespace convlite::onnx {
 namespace {
 
-constexpr std::array kFamilies{elementwise_rows, reduction_rows, generator_rows, layout_rows,  indexing_rows,
-                               convolution_rows, pool_rows,      resize_rows,    product_rows, norm_rows};
+constexpr std::array kFamilies{elementwise_rows, reduction_rows, generator_rows, layout_rows,    indexing_rows,
+                               convolution_rows, pool_rows,      resize_rows,    product_rows,   norm_rows,
+                               einsum_rows,      attention_rows, recurrent_rows, detection_rows, quantised_rows};
 
 const Row& find_row(std::string_view name) {
   for (const auto family : kFamilies) {
@@ -19,23 +20,24 @@ const Row& find_row(std::string_view name) {
 
 }  // namespace
 
+Formula formula_of(std::string_view name, NodeSpec& node) {
+  const Row& row = find_row(name);
+  const auto* importer = std::get_if<Row::Importer>(&row.definition);
+  return importer != nullptr ? (*importer)(node) : std::get<Row::Plain>(row.definition);
+}
+
 Lowering import_node(std::string_view name, NodeSpec& node) {
   const Row& row = find_row(name);
   require(node.input_count <= row.most_inputs, "it has ", node.input_count, " inputs, but takes at most ",
           row.most_inputs);
-  const auto* importer = std::get_if<Row::Importer>(&row.definition);
-  Formula formula = importer != nullptr ? (*importer)(node) : std::get<Row::Plain>(row.definition);
+  Formula formula = formula_of(name, node);
   node.refuse_unread();
   return to_lowering(std::move(formula));
 }
 
 Lowering make_lowering(std::string_view name, const Attributes& attributes, int input_count, int output_count) {
   NodeSpec node(attributes, kNewestOpset, input_count, output_count);
-  try {
-    return import_node(name, node);
-  } catch (const Error& error) {
-    throw error.within(std::string(name));
-  }
+  return import_node(name, node);
 }
 
 std::vector<std::string> operator_names() {

@@ -188,7 +188,11 @@ class Reader {
 
   Subgraph read_subgraph(proto::Message message, Scope& outer, const Frame& frame, Layer& layer) {
     Scope scope(&outer);
-    read_graph(proto::parse_graph(message), scope, {frame.opsets, frame.arguments, frame.depth + 1});
+    const proto::Graph graph = proto::parse_graph(message);
+    read_graph(graph, scope, {frame.opsets, frame.arguments, frame.depth + 1});
+    for (size_t i = 0; i < graph.outputs.size(); ++i) {
+      if (graph.outputs[i].element_type != 0) declare_type(scope.network.outputs[i], graph.outputs[i]);
+    }
     const int first = int(layer.inputs.size());
     layer.inputs.insert(layer.inputs.end(), scope.captured().begin(), scope.captured().end());
     return {std::make_shared<const Network>(std::move(scope.network)), first, int(scope.captured().size())};

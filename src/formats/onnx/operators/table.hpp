@@ -30,7 +30,14 @@ Rows pool_rows();
 Rows resize_rows();
 Rows product_rows();
 Rows norm_rows();
+Rows einsum_rows();
+Rows attention_rows();
+Rows recurrent_rows();
+Rows detection_rows();
+Rows quantised_rows();
 
+/// Runs the importer of operator `name` on a node, which may be another operator's.
+Formula formula_of(std::string_view name, NodeSpec& node);
 /// As `make_lowering`, for a node of any opset. The error does not name the operator.
 Lowering import_node(std::string_view name, NodeSpec& node);
 
