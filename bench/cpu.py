@@ -1,0 +1,100 @@
+"""Times convlite and its peers on the CPU, taking turns in one process."""
+
+import contextlib
+import importlib
+import multiprocessing
+import platform
+import re
+import statistics
+import time
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import zoo
+from .cpu_engines import RefusedError, Run, open_engine
+from .results import Result, Row, checked_error
+
+PEERS = ("onnxruntime", "openvino")
+ROWS = (
+    *("resnet50", "resnet18", "mobilenet_v2", "efficientnet_b0", "yolov4", "yolov4-tiny", "centernet_dcn"),
+    *("yolox_nano", "fastestdet", "ultraface_rfb_320", "deeplabv3_257_nhwc", "super_resolution_10"),
+)
+TURN_SECONDS = 0.1
+PAUSE_SECONDS = 0.06  # Lets the last engine's threads stop spinning.
+
+
+def processor() -> str:
+    with contextlib.suppress(OSError):
+        fields = dict(re.findall(r"(?m)^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text()))
+        if "model name" in fields:
+            return f"{fields['model name']} (family {fields.get('cpu family')}, model {fields.get('model')})"
+    return platform.machine()
+
+
+def measure(row: Row, peers: Sequence[str], threads: int, rounds: int) -> list[Result]:
+    """Median milliseconds a run, after a check against ONNX Runtime in fp32."""
+    path, x = _problem(row)
+    engines = {}
+    for name in ("convlite", *peers):
+        with contextlib.suppress(RefusedError):
+            engines[name] = open_engine(name, path, threads, row.precision, x.shape)
+    reference = engines.get("onnxruntime") or open_engine("onnxruntime", path, threads, "fp32", x.shape)
+    error = checked_error(row, engines["convlite"](x), reference(x))
+    samples: dict[str, list[float]] = {name: [] for name in engines}
+    for _ in range(rounds):
+        for name, run in engines.items():
+            samples[name] += _turn(run, x)
+    medians = {name: 1e3 * statistics.median(times) for name, times in samples.items()}
+    return [Result(str(row), medians.pop("convlite"), medians, error)]
+
+
+def measure_start(row: Row, peers: Sequence[str], threads: int, rounds: int) -> list[Result]:
+    """Milliseconds from file to first result, imports aside, and peak megabytes, each in a fresh process."""
+    path, x = _problem(row)
+    samples: dict[str, list[tuple[float, float]]] = {}
+    for _ in range(rounds):
+        for name in ("convlite", *peers):
+            context = multiprocessing.get_context("spawn")
+            with ProcessPoolExecutor(1, context) as process, contextlib.suppress(RefusedError):
+                sample = process.submit(_start, name, path, threads, row.precision, x).result()
+                samples.setdefault(name, []).append(sample)
+    results = []
+    for index, unit in enumerate(("ms", "MB")):
+        medians = {name: statistics.median(sample[index] for sample in each) for name, each in samples.items()}
+        results.append(Result(f"{row} {unit}", medians.pop("convlite"), medians))
+    return results
+
+
+def _problem(row: Row) -> tuple[Path, NDArray[np.float32]]:
+    import onnx
+
+    path = zoo.onnx_file(row.network)
+    dimensions = onnx.load(path).graph.input[0].type.tensor_type.shape.dim
+    shape = (row.batch, *(dimension.dim_value for dimension in dimensions[1:]))
+    return path, np.random.default_rng(0).random(shape, dtype=np.float32)
+
+
+def _turn(run: Run, x: NDArray[Any]) -> list[float]:
+    time.sleep(PAUSE_SECONDS)
+    run(x)
+    times: list[float] = []
+    while sum(times) < TURN_SECONDS:
+        start = time.perf_counter()
+        run(x)
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def _start(name: str, path: Path, threads: int, precision: str, x: NDArray[Any]) -> tuple[float, float]:
+    importlib.import_module(name)
+    start = time.perf_counter()
+    open_engine(name, path, threads, precision, x.shape)(x)
+    milliseconds = 1e3 * (time.perf_counter() - start)
+    # Unlike getrusage's figure, this one does not start from the parent's.
+    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return milliseconds, int(kilobytes) / 1024

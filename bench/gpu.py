@@ -1,0 +1,98 @@
+"""Times convlite and its peers on the GPU: device time a run, back to back, with the input resident."""
+
+import copy
+import functools
+import statistics
+from collections.abc import Callable, Sequence
+
+import torch
+
+import convlite
+
+from . import networks, zoo
+from .gpu_peers import open_peer
+from .results import Result, Row, checked_error
+
+PEERS = ("cudnn", "compile")
+ROWS = ("resnet50", "resnet18", "mobilenet_v2", "efficientnet_b0", "yolov4", "yolov4-tiny", "centernet_dcn")
+DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+CALLS_A_SAMPLE = 10
+
+Call = Callable[[], object]
+_build = functools.lru_cache(maxsize=1)(networks.build)
+
+
+def processor() -> str:
+    return str(torch.cuda.get_device_name())
+
+
+@torch.no_grad()
+def measure(row: Row, peers: Sequence[str], rounds: int) -> list[Result]:
+    """Median microseconds a run, after a check of the first and last picture against PyTorch in float64."""
+    net, side = _build(row.network)
+    x = torch.rand(row.batch, 3, side, side, device="cuda")
+    model = convlite.load(zoo.onnx_file(row.network), device="cuda", precision=row.precision)
+    checked = sorted({0, row.batch - 1})
+    reference = copy.deepcopy(net).to("cuda", torch.float64)(x[checked].double())
+    error = checked_error(
+        row,
+        [torch.from_dlpack(output)[checked].cpu().numpy() for output in model.run(x)],
+        [output.cpu().numpy() for output in (reference if isinstance(reference, tuple) else [reference])],
+    )
+
+    # The peers get the input in their own type and layout. convlite converts it within its time.
+    converted = x.to(DTYPES[row.precision], memory_format=torch.channels_last)
+    timers: dict[str, Callable[[], float]] = {"convlite": functools.partial(_time_calls, lambda: model.run(x))}
+    calls = {peer: functools.partial(open_peer(peer, net, DTYPES[row.precision]), converted) for peer in peers}
+    deforms = any(isinstance(module, networks.ModulatedDeformConv) for module in net.modules())
+    for peer, call in calls.items():
+        _warm_up(call)
+        timers[peer] = (
+            functools.partial(_time_kernels, call) if deforms else functools.partial(_time_calls, _captured(call))
+        )
+
+    samples: dict[str, list[float]] = {name: [] for name in timers}
+    for _ in range(rounds):
+        for name, timer in timers.items():
+            samples[name].append(timer())
+    medians = {name: statistics.median(times) for name, times in samples.items()}
+    return [Result(str(row), medians.pop("convlite"), medians, error)]
+
+
+def _warm_up(call: Call) -> None:
+    """On a side stream, as the capture of a CUDA graph requires."""
+    stream = torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        for _ in range(3):
+            call()
+    torch.cuda.synchronize()
+
+
+def _captured(call: Call) -> Call:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        call()
+    return graph.replay
+
+
+def _time_calls(call: Call) -> float:
+    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    for _ in range(3):
+        call()
+    start.record()
+    for _ in range(CALLS_A_SAMPLE):
+        call()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) * 1e3 / CALLS_A_SAMPLE
+
+
+def _time_kernels(call: Call) -> float:
+    """The kernels' times without the gaps, for torchvision's deformable convolution, which a CUDA graph can miss."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        for _ in range(CALLS_A_SAMPLE):
+            call()
+        torch.cuda.synchronize()
+    events = [event for event in profile.events() if event.device_type.name == "CUDA"]
+    return float(sum(event.device_time for event in events)) / CALLS_A_SAMPLE
