@@ -1,21 +1,67 @@
 #include "cpu/backend.hpp"
 
+#include "cpu/host.hpp"
+#include "cpu/kernels.hpp"
+#include "cpu/machine.hpp"
+#include "cpu/simd/targets.hpp"
 #include "graph/passes/passes.hpp"
 
 namespace convlite::cpu {
 namespace {
 
+/// Counts its caller as busy from the first step to the last.
+class CpuExecutor final : public Executor {
+ public:
+  explicit CpuExecutor(const Program& program) : steps_(make_stepwise_executor(program)) {}
+
+  void run(Stream& stream, void* arena, std::span<void* const> externals) override {
+    const Occupancy occupancy;
+    steps_->run(stream, arena, externals);
+  }
+  std::vector<double> profile(Stream& stream, void* arena, std::span<void* const> externals) override {
+    return steps_->profile(stream, arena, externals);
+  }
+
+ private:
+  std::unique_ptr<Executor> steps_;
+};
+
 class CpuBackend final : public Backend {
  public:
+  explicit CpuBackend(const Threads& threads) : machine_{*choose_target().routines, Team(threads), level2_bytes()} {}
+
   std::shared_ptr<Device> device() const override { return host_device(); }
+
   Graph optimise(const Graph& graph, std::optional<DType> precision) const override {
     return passes::optimise(graph, precision, [](DType) { return DType::F32; });
   }
-  std::span<const Kernel> kernels() const override { return {&kReferenceKernel, 1}; }
+
+  std::span<const Kernel> kernels() const override {
+    // The reference comes last, for integer arithmetic and whatever else is rare.
+    static const std::array kTable{
+        kDepthwiseKernel, kConvolutionKernel, kLocalKernel,     kMatMulKernel,    kCopyKernel, kCastKernel,
+        kUnaryKernel,     kBinaryKernel,      kCompareKernel,   kSelectKernel,    kPoolKernel, kResampleKernel,
+        kReduceKernel,    kSoftmaxKernel,     kLayerNormKernel, kReferenceKernel,
+    };
+    return kTable;
+  }
+
+  std::unique_ptr<Executor> make_executor(const Program& program) const override {
+    return std::make_unique<CpuExecutor>(program);
+  }
+
+  const Machine& machine() const { return machine_; }
+
+ private:
+  Machine machine_;
 };
 
 }  // namespace
 
-std::shared_ptr<Backend> make_backend(const Threads& /*threads*/) { return std::make_shared<CpuBackend>(); }
+const Machine& machine_of(const Workshop& workshop) {
+  return static_cast<const CpuBackend&>(workshop.backend).machine();
+}
+
+std::shared_ptr<Backend> make_backend(const Threads& threads) { return std::make_shared<CpuBackend>(threads); }
 
 }  // namespace convlite::cpu

@@ -1,0 +1,218 @@
+// Winograd convolution. A thread transforms a block of tiles, multiplies it with a panel at each point, and transforms
+// the sums back, so that nothing in between leaves its cache.
+#include "cpu/conv/algorithms.hpp"
+#include "cpu/gemm/product.hpp"
+#include "cpu/gemm/tiling.hpp"
+
+namespace convlite::cpu {
+namespace {
+
+constexpr int kMostPoints = 36;
+
+/// The tiles along one axis. With a dilation d, each of the d interleaved grids of outputs is tiled by itself.
+struct TileAxis {
+  TileAxis(const ops::WindowAxis& axis, int64_t size, int side) : dilation(axis.dilation), outputs(size), tile(side) {
+    const int64_t span = dilation * tile;
+    count = outputs / span * dilation + std::min(outputs % span, dilation);
+  }
+  int64_t first_output(int64_t index) const { return index / dilation * dilation * tile + index % dilation; }
+  int64_t outputs_from(int64_t first) const { return std::min(tile, ceil_div(outputs - first, dilation)); }
+
+  int64_t dilation;
+  int64_t outputs;
+  int64_t tile;
+  int64_t count;
+};
+
+struct Tiles {
+  Tiles(const Geometry& geometry, int tile)
+      : y(geometry.conv.window.y, geometry.out.height, tile),
+        x(geometry.conv.window.x, geometry.out.width, tile),
+        count(geometry.out.batch * y.count * x.count),
+        side(tile + 2),
+        points(side * side) {}
+
+  Pixel first_output(int64_t index) const {
+    const Pixel tile = Pixel::at(index, y.count, x.count);
+    return {tile.n, y.first_output(tile.y), x.first_output(tile.x)};
+  }
+
+  TileAxis y;
+  TileAxis x;
+  int64_t count;
+  int64_t side;  // Of an input patch.
+  int64_t points;
+};
+
+/// To transform one tile of so many channels, either way.
+double transform_cycles(const Routines& simd, const Tiles& tiles, int64_t channels) {
+  return double(tiles.points * (4 * ceil_div(channels, simd.lanes) + 2));
+}
+
+/// A panel is its bias, then [point, input channel] rows.
+PackedFilters::Form form_of(const Winograd& transforms, int64_t points, int64_t channels) {
+  return {text("winograd ", transforms.tile), 1 + points * channels,
+          [=](const Panel& panel, const float* plain, float* to) {
+            const int64_t count = channels * panel.width;
+            std::copy_n(plain, panel.width, to);
+            transforms.filters({plain + panel.width, count}, count, {to + panel.width, count});
+          }};
+}
+
+/// Room for each point's rows, spaced so that a tile's points fall into different cache sets.
+int64_t point_pitch(int64_t floats) {
+  constexpr int64_t kLine = 16;
+  return (ceil_div(floats, kLine) | 1) * kLine;
+}
+
+class WinogradConvolution {
+ public:
+  WinogradConvolution(const Problem& problem, Workshop& workshop, const Winograd& transforms)
+      : machine_(machine_of(workshop)),
+        transforms_(transforms),
+        geometry_(problem),
+        tiles_(geometry_, transforms.tile),
+        filters_(problem, 0, workshop, {machine_.simd, geometry_.conv.groups, geometry_.group_outputs()},
+                 form_of(transforms, tiles_.points, geometry_.group_inputs()), scratch_bytes_),
+        tiling_(machine_, filters_.panels(), workload()),
+        reduction_(Reduction::adjacent(geometry_.group_inputs())),
+        finish_(geometry_.conv.epilogue),
+        zeros_(geometry_.in.channels),
+        tile_pitch_(round_up(geometry_.in.channels, machine_.simd.lanes)),
+        input_pitch_(point_pitch(tiling_.block_rows() * tile_pitch_)),
+        sum_pitch_(point_pitch(tiling_.block_rows() * filters_.panels().widest())),
+        inputs_(scratch_bytes_, tiles_.points * input_pitch_, machine_.team.size()),
+        sums_(scratch_bytes_, tiles_.points * sum_pitch_, machine_.team.size()) {}
+
+  void operator()(const Call& call) const {
+    const float* packed = filters_.all(call);
+    tiling_.run(
+        machine_.team, [&](Range tiles, int seat) { return transform_inputs(call, tiles, inputs_.in(call, seat)); },
+        [&](const float* inputs, Range tiles, int64_t index, int64_t next, int seat) {
+          const Panel& panel = filters_.panels()[index];
+          multiply(inputs, tiles.size(), panel, filters_.panel(packed, index), filters_.panel(packed, next),
+                   sums_.in(call, seat));
+          transform_sums(call, tiles, panel, filters_.panel(packed, index), sums_.in(call, seat));
+        });
+  }
+
+  size_t scratch_bytes() const { return scratch_bytes_; }
+  std::string detail() const {
+    return text("Winograd ", transforms_.tile, "x", transforms_.tile, ", ", tiling_.describe());
+  }
+
+ private:
+  Workload workload() const {
+    const int64_t depth = tiles_.points * geometry_.group_inputs();
+    const int64_t weight_bytes = depth * filters_.panels().total_width() * 4;
+    return {.rows = tiles_.count,
+            .depth = depth,
+            .row_floats = tiles_.points * (geometry_.in.channels + filters_.panels().widest()),
+            .row_cycles = transform_cycles(machine_.simd, tiles_, geometry_.in.channels),
+            .least_rows = int64_t(weight_bytes > 4 * machine_.level2_bytes   ? 64
+                                  : weight_bytes > machine_.level2_bytes / 3 ? 24
+                                                                             : 16)};
+  }
+
+  const float* transform_inputs(const Call& call, Range tiles, float* inputs) const {
+    const ops::Window& window = geometry_.conv.window;
+    const Image in = geometry_.in;
+    const float* input = call.input<float>(ops::kInput);
+    std::array<const float*, kMostPoints> pixels{};
+    for (int64_t index = tiles.begin; index < tiles.end; ++index) {
+      const Pixel first = tiles_.first_output(index);
+      const float** next = pixels.data();
+      for (int64_t u = 0; u < tiles_.side; ++u) {
+        const int64_t y = window.y.source(first.y, u);
+        for (int64_t v = 0; v < tiles_.side; ++v) {
+          const int64_t x = window.x.source(first.x, v);
+          *next++ = in.contains(y, x) ? input + in.offset(first.n, y, x) : zeros_.data();
+        }
+      }
+      transforms_.input(pixels.data(), in.channels, {inputs + (index - tiles.begin) * tile_pitch_, input_pitch_});
+    }
+    return inputs;
+  }
+
+  void multiply(const float* inputs, int64_t tiles, const Panel& panel, const float* packed, const float* next,
+                float* sums) const {
+    const int64_t depth = geometry_.group_inputs();
+    Product product{.a = {inputs + panel.group * depth, tile_pitch_},
+                    .b = packed + panel.width,
+                    .out = {sums, panel.width},
+                    .extent = {tiles, panel.width}};
+    for (int64_t point = 0; point < tiles_.points; ++point) {
+      product.next_b = point + 1 < tiles_.points ? product.b + depth * panel.width : next;
+      reduction_.multiply(machine_.simd, product, panel.width);
+      product.a.data += input_pitch_;
+      product.b = product.next_b;
+      product.out.data += sum_pitch_;
+    }
+  }
+
+  void transform_sums(const Call& call, Range tiles, const Panel& panel, const float* bias, const float* sums) const {
+    const Image& image = geometry_.out;
+    const int64_t row_step = tiles_.y.dilation * image.width;
+    const int64_t step = tiles_.x.dilation;
+    for (int64_t index = tiles.begin; index < tiles.end; ++index, sums += panel.width) {
+      const Pixel first = tiles_.first_output(index);
+      const Extent pixels{tiles_.y.outputs_from(first.y), tiles_.x.outputs_from(first.x)};
+      const int64_t start = (first.n * image.height + first.y) * image.width + first.x;
+      const Sink out = geometry_.output(call).from(start, panel.first);
+      const Source residual = geometry_.residual(call).from(start, panel.first);
+      transforms_.output({sums, sum_pitch_}, {bias,
+                                              {out.data, out.pitch * step},
+                                              out.pitch * row_step,
+                                              finish_.addend({residual.data, residual.pitch * step}),
+                                              residual.pitch * row_step,
+                                              pixels,
+                                              panel.columns,
+                                              finish_.clamp()});
+      for (int64_t y = 0; y < pixels.rows; ++y) {
+        finish_.apply(machine_.simd, {residual.from(y * row_step).data, residual.pitch * step},
+                      {out.from(y * row_step).data, out.pitch * step}, {pixels.columns, panel.columns});
+      }
+    }
+  }
+
+  size_t scratch_bytes_ = 0;
+  Machine machine_;
+  Winograd transforms_;
+  Geometry geometry_;
+  Tiles tiles_;
+  PackedFilters filters_;
+  Tiling tiling_;
+  Reduction reduction_;
+  Finish finish_;
+  std::vector<float> zeros_;
+  int64_t tile_pitch_;
+  int64_t input_pitch_;
+  int64_t sum_pitch_;
+  Scratch<float> inputs_;  // [point, tile, input channel]
+  Scratch<float> sums_;    // [point, tile, column of the panel]
+};
+
+}  // namespace
+
+bool suits_winograd(const Geometry& geometry) {
+  constexpr int64_t kLeastChannels = 8;
+  const auto suits = [](const ops::WindowAxis& axis) { return axis.size == 3 && axis.stride == 1; };
+  const ops::Conv& conv = geometry.conv;
+  return conv.kind == ops::Conv::Kind::Plain && suits(conv.window.y) && suits(conv.window.x) &&
+         geometry.group_inputs() >= kLeastChannels;
+}
+
+Launch prepare_winograd(const Problem& problem, Workshop& workshop, const Winograd& transforms) {
+  return launch<WinogradConvolution>(problem, workshop, transforms);
+}
+
+double winograd_cycles(const Geometry& geometry, const Routines& simd, const Winograd& transforms) {
+  const Tiles tiles(geometry, transforms.tile);
+  const int64_t width = geometry.conv.groups * round_up(geometry.group_outputs(), simd.lanes);
+  const double weights = double(tiles.points * geometry.group_inputs()) * double(width);
+  return overlapped_cycles(multiply_cycles(simd, double(tiles.count) * weights), weights) +
+         double(tiles.count) *
+             (transform_cycles(simd, tiles, geometry.in.channels) + transform_cycles(simd, tiles, width));
+}
+
+}  // namespace convlite::cpu

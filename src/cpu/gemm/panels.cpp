@@ -1,0 +1,134 @@
+#include "cpu/gemm/panels.hpp"
+
+#include "ops/epilogue.hpp"
+
+namespace convlite::cpu {
+namespace {
+
+Block block_of(const Operand& operand) {
+  return operand ? Block{operand.dtype, operand.constant.data, 0, operand.strides[0]} : Block{};
+}
+
+}  // namespace
+
+Panels::Panels(const Routines& simd, int64_t groups, int64_t group_columns, int most_vectors) {
+  const int64_t vectors = ceil_div(group_columns, simd.lanes);
+  const int64_t count = ceil_div(vectors, most_vectors);
+  int64_t start = 0;
+  for (int64_t group = 0; group < groups; ++group) {
+    for (int64_t index = 0, column = 0; index < count; ++index) {
+      const int64_t width = (ceil_div(vectors * (index + 1), count) - ceil_div(vectors * index, count)) * simd.lanes;
+      panels_.push_back({group, group * group_columns + column, std::min(width, group_columns - column), width, start});
+      column += width;
+      start += width;
+    }
+  }
+}
+
+Filters::Filters(const Problem& problem, int first) : first_input(first) {
+  take_bias_and_scale(problem);
+  const Operand& operand = problem.input(first + ops::kWeight);
+  const int rank = operand.shape.rank();
+  shape = operand.shape.sub(rank - 4, rank);
+  strides = operand.strides.sub(rank - 4, rank);
+  weight = block_of(operand);
+}
+
+Filters Filters::matrix(int64_t depth, int64_t columns, int64_t pitch, int64_t step) {
+  Filters result;
+  result.shape = {columns, depth, 1, 1};
+  result.strides = {step, pitch, 0, 0};
+  return result;
+}
+
+void Filters::take_bias_and_scale(const Problem& problem) {
+  bias = block_of(problem.input(first_input + ops::kBias));
+  scale = block_of(problem.input(first_input + ops::kScale));
+}
+
+Filters Filters::bound(const Call& call) const {
+  Filters result = *this;
+  for (const auto& [block, index] :
+       {std::pair(&result.weight, ops::kWeight), {&result.bias, ops::kBias}, {&result.scale, ops::kScale}}) {
+    if (block->data == nullptr) block->data = call.input(first_input + index);
+  }
+  return result;
+}
+
+void Filters::pack(const Routines& simd, const Panel& panel, float* to) const {
+  const int64_t channels = shape[1];
+  const int64_t width = panel.width;
+  const Sink rows{to + width, width};
+  std::fill_n(to, panel.columns < width ? (1 + depth()) * width : width, 0.0F);
+  if (bias.data != nullptr) gather(simd, bias.moved(panel.first * bias.step), {to}, {1, panel.columns});
+
+  // The rows of each block go along the axis in which the weights are contiguous.
+  const Block first = weight.moved(panel.first * strides[0]);
+  const auto block = [&](int64_t offset, int64_t pitch) {
+    return Block{first.dtype, first.data, pitch, strides[0]}.moved(offset);
+  };
+  const int64_t taps = shape[2] * shape[3];
+  if (taps > 1 && strides[3] == 1 && strides[2] == shape[3]) {
+    for (int64_t c = 0; c < channels; ++c) {
+      gather(simd, block(c * strides[1], 1), {rows.from(c).data, channels * width}, {taps, panel.columns});
+    }
+  } else {
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      gather(simd, block(tap / shape[3] * strides[2] + tap % shape[3] * strides[3], strides[1]),
+             rows.from(tap * channels), {channels, panel.columns});
+    }
+  }
+
+  if (scale.data == nullptr) return;
+  std::array<float, kWidestPanel> factors{};
+  gather(simd, scale.moved(panel.first * scale.step), {factors.data()}, {1, panel.columns});
+  simd.binary(ops::Binary::Kind::Mul, rows, {factors.data()}, rows, {depth(), width});
+}
+
+PackedFilters::PackedFilters(const Problem& problem, int first_input, Workshop& workshop, Panels panels, Form form,
+                             size_t& scratch_bytes)
+    : machine_(machine_of(workshop)),
+      filters_(problem, first_input),
+      panels_(std::move(panels)),
+      form_(std::move(form)) {
+  const int64_t floats = panels_.total_width() * form_.rows;
+  const int64_t plain_total = plain_floats() * machine_.team.size();
+  std::vector<Tensor> sources;
+  for (const int index : {ops::kWeight, ops::kBias, ops::kScale}) {
+    const Operand& operand = problem.input(first_input + index);
+    if (operand && !operand.constant) {
+      variable_ = {scratch_bytes, floats};
+      plain_ = {scratch_bytes, plain_total};
+      return;
+    }
+    sources.push_back(operand.constant);
+  }
+  const std::string recipe =
+      text(form_.name, " ", machine_.simd.lanes, " ", panels_.count(), " ", panels_[panels_.count() - 1].group);
+  constant_ = workshop.constants.derive(recipe, sources, [&]() -> std::vector<Tensor> {
+    const Tensor packed = allocate_tensor(workshop.allocator, {DType::F32, {floats}}, workshop.place);
+    const Tensor plain = allocate_tensor(*host_allocator(), {DType::F32, {plain_total}}, workshop.place);
+    pack(filters_, plain.as<float>(), packed.as<float>());
+    return {packed};
+  })[0];
+}
+
+const float* PackedFilters::all(const Call& call) const {
+  if (constant_) return constant_.as<float>();
+  pack(filters_.bound(call), plain_.in(call), variable_.in(call));
+  return variable_.in(call);
+}
+
+void PackedFilters::pack(const Filters& filters, float* plain, float* to) const {
+  machine_.team.for_ranges(panels_.count(), panels_.widest() * form_.rows, [&](int64_t begin, int64_t end, int seat) {
+    for (int64_t index = begin; index < end; ++index) {
+      const Panel& panel = panels_[index];
+      float* packed = to + panel.start * form_.rows;
+      float* own = plain + seat * plain_floats();
+      filters.pack(machine_.simd, panel, form_.transform ? own : packed);
+      if (form_.transform) form_.transform(panel, own, packed);
+    }
+  });
+}
+
+}  // namespace convlite::cpu

@@ -1,0 +1,24 @@
+// The rows of the CPU's kernel table.
+#pragma once
+
+#include "graph/kernel.hpp"
+
+namespace convlite::cpu {
+
+extern const Kernel kDepthwiseKernel;
+extern const Kernel kConvolutionKernel;
+extern const Kernel kLocalKernel;
+extern const Kernel kMatMulKernel;
+extern const Kernel kCopyKernel;
+extern const Kernel kCastKernel;
+extern const Kernel kUnaryKernel;
+extern const Kernel kBinaryKernel;
+extern const Kernel kCompareKernel;
+extern const Kernel kSelectKernel;
+extern const Kernel kPoolKernel;
+extern const Kernel kResampleKernel;
+extern const Kernel kReduceKernel;
+extern const Kernel kSoftmaxKernel;
+extern const Kernel kLayerNormKernel;
+
+}  // namespace convlite::cpu

@@ -1,0 +1,91 @@
+// Two-dimensional blocks of any type and strides, and the loop that cuts tensors into them.
+#pragma once
+
+#include "cpu/machine.hpp"
+
+namespace convlite::cpu {
+
+struct Block {
+  DType dtype = DType::F32;
+  const void* data = nullptr;
+  int64_t pitch = 0;  ///< From row to row, in elements.
+  int64_t step = 1;   ///< From column to column.
+
+  template <class T>
+  T* row(int64_t index) const {
+    return static_cast<T*>(const_cast<void*>(data)) + index * pitch;
+  }
+  Block moved(int64_t elements) const {
+    return {dtype, static_cast<const char*>(data) + elements * byte_size(dtype), pitch, step};
+  }
+};
+
+/// Reads a block of any type of at least 8 bits as float32.
+void gather(const Routines& simd, const Block& from, Sink to, Extent extent);
+/// Writes float32 into a block of float32, float16 or bfloat16.
+void scatter(const Routines& simd, Source from, const Block& to, Extent extent);
+
+/// A block's float32 rows: its own memory where that will do, and otherwise a buffer on the stack.
+class Staged {
+ public:
+  static constexpr int64_t kCapacity = 4096;
+
+  Source read(const Routines& simd, const Block& block, Extent extent);
+  /// Where to compute a block's new values. Call `flush` afterwards.
+  Sink open(const Block& block, Extent extent) {
+    return is_usable(block) ? Sink{block.row<float>(0), block.pitch} : Sink{buffer_, extent.columns};
+  }
+  void flush(const Routines& simd, const Block& block, Extent extent) const {
+    if (!is_usable(block)) scatter(simd, {buffer_, extent.columns}, block, extent);
+  }
+
+ private:
+  static bool is_usable(const Block& block) { return block.dtype == DType::F32 && block.step == 1; }
+
+  alignas(64) float buffer_[kCapacity];
+};
+
+/// The loop of an element-wise kernel, over its output and up to three inputs.
+class BlockLoop {
+ public:
+  static constexpr int kMaxOperands = 4;
+  /// The output's block, then the inputs'. None has more than `Staged::kCapacity` elements.
+  using Blocks = std::array<Block, kMaxOperands>;
+
+  /// `cycles` is the rough cost of 16 elements.
+  BlockLoop(const Problem& problem, int64_t cycles);
+
+  template <class Body>
+  void run(const Team& team, const Call& call, const Body& body) const {
+    team.for_ranges(grid_.count(), block_cycles_, [&](int64_t begin, int64_t end, int) {
+      Blocks blocks;
+      for (int64_t index = begin; index < end; ++index) {
+        const Extent extent = locate(call, index, blocks);
+        body(blocks, extent);
+      }
+    });
+  }
+
+ private:
+  Extent locate(const Call& call, int64_t index, Blocks& blocks) const;
+
+  int operands_;
+  std::array<DType, kMaxOperands> dtypes_{};
+  std::array<Shape, kMaxOperands> strides_;
+  Shape shape_;
+  Shape block_;  // Of size one but for `row_axis_` and the last.
+  Shape grid_;
+  int row_axis_ = 0;
+  int64_t block_cycles_ = 0;
+};
+
+/// A launch that calls `body(simd, blocks, extent)` on all of an element-wise problem.
+template <class Body>
+Launch launch_blocks(const Problem& problem, const Workshop& workshop, int64_t cycles, Body body) {
+  return {[machine = machine_of(workshop), loop = BlockLoop(problem, cycles), body](const Call& call) {
+    loop.run(machine.team, call,
+             [&](const BlockLoop::Blocks& blocks, Extent extent) { body(machine.simd, blocks, extent); });
+  }};
+}
+
+}  // namespace convlite::cpu

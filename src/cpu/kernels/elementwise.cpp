@@ -1,0 +1,183 @@
+// Copies, casts and the element-wise operators, for any strides.
+#include <cstring>
+
+#include "cpu/kernels.hpp"
+#include "cpu/kernels/blocks.hpp"
+
+namespace convlite::cpu {
+namespace {
+
+using Blocks = BlockLoop::Blocks;
+using Kind = ops::Binary::Kind;
+
+// Rough cycles for 16 elements.
+constexpr int64_t kLight = 4;
+constexpr int64_t kHeavy = 10;
+constexpr int64_t kScalar = 24;
+
+/// Calls `body(T{})` with an unsigned integer as wide as `dtype`.
+template <class Body>
+void with_bits(DType dtype, const Body& body) {
+  const int64_t bytes = byte_size(dtype);
+  bytes == 1 ? body(uint8_t{}) : bytes == 2 ? body(uint16_t{}) : bytes == 4 ? body(uint32_t{}) : body(uint64_t{});
+}
+
+void copy_block(const Routines& simd, const Blocks& blocks, Extent extent) {
+  const Block& to = blocks[0];
+  const Block& from = blocks[1];
+  if (byte_size(to.dtype) == sizeof(float) && to.step == 1) {
+    return simd.copy({from.row<const float>(0), from.pitch}, from.step, {to.row<float>(0), to.pitch}, extent);
+  }
+  with_bits(to.dtype, [&]<class T>(T) {
+    const int64_t run = from.step == 1 && to.step == 1 ? extent.columns : 0;
+    for (int64_t row = 0; row < extent.rows; ++row) {
+      const T* in = from.row<const T>(row);
+      T* out = to.row<T>(row);
+      if (run > 0) std::memcpy(out, in, run * sizeof(T));
+      for (int64_t column = run; column < extent.columns; ++column)
+        std::memcpy(out + column * to.step, in + column * from.step, sizeof(T));
+    }
+  });
+}
+
+/// Whether going through float32 rounds no more than once.
+bool casts_through_f32(DType from, DType to) {
+  if (bit_width(from) < 8) return false;
+  return to == DType::F32 || (is_half(to) && (from == DType::F32 || bit_width(from) <= 16));
+}
+
+void cast_block(const Routines& simd, const Blocks& blocks, Extent extent) {
+  Staged staged;
+  if (blocks[0].dtype != DType::F32) return scatter(simd, staged.read(simd, blocks[1], extent), blocks[0], extent);
+  gather(simd, blocks[1], staged.open(blocks[0], extent), extent);
+  staged.flush(simd, blocks[0], extent);
+}
+
+Launch prepare_unary(const Problem& problem, Workshop& workshop) {
+  const ops::Function function = problem.op.as<ops::Unary>()->function;
+  const int64_t cycles = function.kind < ops::Function::Kind::Sigmoid ? kLight : kHeavy;
+  return launch_blocks(problem, workshop, cycles,
+                       [function](const Routines& simd, const Blocks& blocks, Extent extent) {
+                         Staged in;
+                         Staged out;
+                         simd.unary(function, in.read(simd, blocks[1], extent), out.open(blocks[0], extent), extent);
+                         out.flush(simd, blocks[0], extent);
+                       });
+}
+
+Launch prepare_binary(const Problem& problem, Workshop& workshop) {
+  const Kind kind = problem.op.as<ops::Binary>()->kind;
+  return launch_blocks(problem, workshop, kLight, [kind](const Routines& simd, const Blocks& blocks, Extent extent) {
+    Staged a;
+    Staged b;
+    Staged out;
+    simd.binary(kind, a.read(simd, blocks[1], extent), b.read(simd, blocks[2], extent), out.open(blocks[0], extent),
+                extent);
+    out.flush(simd, blocks[0], extent);
+  });
+}
+
+Launch prepare_compare(const Problem& problem, Workshop& workshop) {
+  const Kind kind = problem.op.as<ops::Binary>()->kind;
+  const bool if_less = kind != Kind::Equal;
+  const bool if_equal = kind != Kind::Less;
+  return launch_blocks(problem, workshop, kScalar, [=](const Routines&, const Blocks& blocks, Extent extent) {
+    const auto [out, left, right, unused] = blocks;
+    for (int64_t row = 0; row < extent.rows; ++row) {
+      for (int64_t column = 0; column < extent.columns; ++column) {
+        const float a = left.row<const float>(row)[column * left.step];
+        const float b = right.row<const float>(row)[column * right.step];
+        out.row<uint8_t>(row)[column * out.step] = (int(if_less) & int(a < b)) | (int(if_equal) & int(a == b));
+      }
+    }
+  });
+}
+
+void select_block(const Routines& /*simd*/, const Blocks& blocks, Extent extent) {
+  with_bits(blocks[0].dtype, [&]<class T>(T) {
+    const Block out = blocks[0];
+    const Block condition = blocks[1];
+    for (int64_t row = 0; row < extent.rows; ++row) {
+      for (int64_t column = 0; column < extent.columns; ++column) {
+        const Block& chosen = blocks[condition.row<const uint8_t>(row)[column * condition.step] != 0 ? 2 : 3];
+        std::memcpy(out.row<T>(row) + column * out.step, chosen.row<const T>(row) + column * chosen.step, sizeof(T));
+      }
+    }
+  });
+}
+
+template <auto kBody, int64_t kCycles>
+Launch prepare_plain(const Problem& problem, Workshop& workshop) {
+  return launch_blocks(problem, workshop, kCycles, kBody);
+}
+
+}  // namespace
+
+const Kernel kCopyKernel{
+    .name = "copy",
+    .accepts =
+        [](const Problem& problem) {
+          const DType dtype = problem.output().dtype;
+          return problem.op.as<ops::Copy>() != nullptr && problem.input(0).dtype == dtype && bit_width(dtype) >= 8;
+        },
+    .format = nullptr,
+    .prepare = prepare_plain<copy_block, kLight>,
+};
+
+const Kernel kCastKernel{
+    .name = "cast",
+    .accepts =
+        [](const Problem& problem) {
+          const DType from = problem.input(0).dtype;
+          const DType to = problem.output().dtype;
+          return problem.op.as<ops::Copy>() != nullptr && from != to && casts_through_f32(from, to);
+        },
+    .format = nullptr,
+    .prepare = prepare_plain<cast_block, kHeavy>,
+};
+
+const Kernel kUnaryKernel{
+    .name = "unary",
+    .accepts =
+        [](const Problem& problem) {
+          const auto* unary = problem.op.as<ops::Unary>();
+          return unary != nullptr && is_f32(problem.output()) && is_vectorised(unary->function.kind);
+        },
+    .format = nullptr,
+    .prepare = prepare_unary,
+};
+
+const Kernel kBinaryKernel{
+    .name = "binary",
+    .accepts =
+        [](const Problem& problem) {
+          const auto* binary = problem.op.as<ops::Binary>();
+          return binary != nullptr && is_f32(problem.output()) &&
+                 (binary->kind <= Kind::Pow || binary->kind == Kind::PRelu);
+        },
+    .format = nullptr,
+    .prepare = prepare_binary,
+};
+
+const Kernel kCompareKernel{
+    .name = "compare",
+    .accepts =
+        [](const Problem& problem) {
+          const auto* binary = problem.op.as<ops::Binary>();
+          return binary != nullptr && is_f32(problem.input(0)) && binary->is_comparison();
+        },
+    .format = nullptr,
+    .prepare = prepare_compare,
+};
+
+const Kernel kSelectKernel{
+    .name = "select",
+    .accepts =
+        [](const Problem& problem) {
+          return problem.op.as<ops::Select>() != nullptr && bit_width(problem.output().dtype) >= 8;
+        },
+    .format = nullptr,
+    .prepare = prepare_plain<select_block, kScalar>,
+};
+
+}  // namespace convlite::cpu

@@ -1,0 +1,140 @@
+// Pooling and resampling. Both are separable: input rows are blended into one, and then that row's pixels.
+#include "cpu/kernels.hpp"
+#include "cpu/machine.hpp"
+#include "ops/spatial.hpp"
+
+namespace convlite::cpu {
+namespace {
+
+/// The taps of each output position along one axis.
+struct Table {
+  std::vector<Tap> taps;
+  std::vector<int64_t> starts{0};
+
+  void end_position() { starts.push_back(int64_t(taps.size())); }
+  TapTable from(int64_t position) const { return {taps.data(), &starts[position]}; }
+};
+
+Table pool_table(const ops::Pool& pool, const ops::WindowAxis& axis, int64_t input, int64_t output, int64_t pitch) {
+  Table table;
+  for (int64_t position = 0; position < output; ++position, table.end_position()) {
+    const Range inside = taps_inside(axis, position, input);
+    const bool counts_padding = pool.kind == ops::Pool::Kind::AverageWithPadding;
+    const int64_t divisor = counts_padding ? taps_inside(axis, position, input + axis.pad_end).end : inside.size();
+    for (int64_t tap = inside.begin; tap < inside.end; ++tap) {
+      table.taps.push_back({axis.source(position, tap) * pitch, 1 / float(divisor)});
+    }
+    // The mean of nothing.
+    if (divisor == 0 && pool.kind != ops::Pool::Kind::Max)
+      table.taps.push_back({0, std::numeric_limits<float>::quiet_NaN()});
+  }
+  return table;
+}
+
+Table resample_table(const Tensor& positions, const Tensor& weights, int64_t pitch) {
+  Table table;
+  for (int64_t position = 0; position < positions.shape[0]; ++position, table.end_position()) {
+    for (int64_t tap = 0; tap < positions.shape[1]; ++tap) {
+      table.taps.push_back({positions.integer({position, tap}) * pitch, float(weights.real({position, tap}))});
+    }
+  }
+  return table;
+}
+
+class Separable {
+ public:
+  /// The offsets in `rows` are the input's, and those in `columns` are for pixels without gaps.
+  Separable(const Problem& problem, const Workshop& workshop, Fold fold, Table rows, Table columns)
+      : machine_(machine_of(workshop)),
+        fold_(fold),
+        rows_(std::move(rows)),
+        columns_(std::move(columns)),
+        in_(problem.input(0)),
+        out_(problem.output()),
+        blended_(scratch_bytes_, in_.shape[3] * in_.shape[1], machine_.team.size()) {}
+
+  void operator()(const Call& call) const {
+    const int64_t channels = in_.shape[1];
+    const int64_t height = out_.shape[2];
+    const int64_t taps =
+        in_.shape[3] * int64_t(rows_.taps.size()) / height + int64_t(columns_.taps.size()) + 4 * out_.shape[3];
+    const int64_t row_cycles = taps * ceil_div(channels, machine_.simd.lanes);
+    machine_.team.for_ranges(out_.shape[0] * height, row_cycles, [&](int64_t begin, int64_t end, int seat) {
+      float* blended = blended_.in(call, seat);
+      const int64_t pitch = out_.pixel_pitch();
+      for (int64_t row = begin; row < end; ++row) {
+        blend_rows(call.input<float>(0) + row / height * in_.strides[0], row % height, blended);
+        machine_.simd.blend(fold_, blended, columns_.from(0),
+                            {call.output<float>() + row * out_.shape[3] * pitch, pitch}, {out_.shape[3], channels});
+      }
+    });
+  }
+
+  size_t scratch_bytes() const { return scratch_bytes_; }
+  static std::string detail() { return {}; }
+
+ private:
+  void blend_rows(const float* image, int64_t y, float* blended) const {
+    const int64_t pitch = in_.pixel_pitch();
+    const int64_t pieces = pitch == in_.shape[1] ? 1 : in_.shape[3];
+    const int64_t length = in_.shape[3] * in_.shape[1] / pieces;
+    for (int64_t piece = 0; piece < pieces; ++piece) {
+      machine_.simd.blend(fold_, image + piece * pitch, rows_.from(y), {blended + piece * length}, {1, length});
+    }
+  }
+
+  Machine machine_;
+  Fold fold_;
+  Table rows_;
+  Table columns_;
+  Operand in_;
+  Operand out_;
+  size_t scratch_bytes_ = 0;
+  Scratch<float> blended_;
+};
+
+int64_t row_pitch(const Operand& image) { return image.shape[3] * image.pixel_pitch(); }
+
+Launch prepare_pool(const Problem& problem, Workshop& workshop) {
+  const ops::Pool& pool = *problem.op.as<ops::Pool>();
+  const Shape& in = problem.input(0).shape;
+  const Shape& out = problem.output().shape;
+  return launch<Separable>(problem, workshop, pool.kind == ops::Pool::Kind::Max ? Fold::Max : Fold::Sum,
+                           pool_table(pool, pool.window.y, in[2], out[2], row_pitch(problem.input(0))),
+                           pool_table(pool, pool.window.x, in[3], out[3], in[1]));
+}
+
+Launch prepare_resample(const Problem& problem, Workshop& workshop) {
+  const auto table = [&](int index, int64_t pitch) {
+    return resample_table(problem.input(index).constant, problem.input(index + 1).constant, pitch);
+  };
+  return launch<Separable>(problem, workshop, Fold::Sum, table(ops::Resample::kRows, row_pitch(problem.input(0))),
+                           table(ops::Resample::kColumns, problem.input(0).shape[1]));
+}
+
+bool has_image(const Problem& problem) { return is_f32(problem.input(0)) && problem.input(0).shape.count() > 0; }
+
+Format format(const Problem& /*problem*/, int index) { return {index > 0 ? Format::Packed : Format::ChannelsLast}; }
+
+}  // namespace
+
+const Kernel kPoolKernel{
+    .name = "pool",
+    .accepts = [](const Problem& problem) { return problem.op.as<ops::Pool>() != nullptr && has_image(problem); },
+    .format = format,
+    .prepare = prepare_pool,
+};
+
+const Kernel kResampleKernel{
+    .name = "resample",
+    .accepts =
+        [](const Problem& problem) {
+          return problem.op.as<ops::Resample>() != nullptr && has_image(problem) &&
+                 std::all_of(problem.inputs.begin() + 1, problem.inputs.end(),
+                             [](const Operand& table) { return bool(table.constant); });
+        },
+    .format = format,
+    .prepare = prepare_resample,
+};
+
+}  // namespace convlite::cpu

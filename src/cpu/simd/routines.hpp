@@ -1,0 +1,154 @@
+// The vectorised inner loops, as a table with one instance for each instruction set. They work on blocks of float32
+// that are in cache or about to be; the kernels, which are compiled once, cut problems into such blocks.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <limits>
+#include <span>
+
+#include "ops/elementwise.hpp"
+
+namespace convlite::cpu {
+
+/// Rows of adjacent elements, `pitch` elements apart.
+template <class T>
+struct Rows {
+  T* data = nullptr;
+  int64_t pitch = 0;
+
+  /// The rows from one element on. Absent rows stay absent.
+  Rows from(int64_t row, int64_t column = 0) const {
+    return {data != nullptr ? data + row * pitch + column : nullptr, pitch};
+  }
+  operator Rows<const T>() const { return {data, pitch}; }  // NOLINT(google-explicit-constructor)
+};
+using Source = Rows<const float>;
+using Sink = Rows<float>;
+
+struct Extent {
+  int64_t rows = 0;
+  int64_t columns = 0;
+};
+
+/// The activation that is cheap enough to apply to sums while they are still in registers. NaN passes through.
+struct Clamp {
+  float low = -std::numeric_limits<float>::infinity();
+  float high = std::numeric_limits<float>::infinity();
+};
+
+/// Adjacent elements of a row of A, as offsets from the row's address.
+struct Run {
+  int64_t begin;
+  int64_t end;
+};
+
+/// out = clamp(bias + A·B + addend) for one panel of B, which is [depth, columns rounded up to whole vectors].
+/// A row of A is the concatenation of `runs`, so it may be a convolution's window.
+struct Product {
+  Source a;
+  const int64_t* row_offsets = nullptr;  ///< From `a.data`, in place of its pitch.
+  std::span<const Run> runs = {};
+  const float* b = nullptr;
+  const float* bias = nullptr;  ///< Optional, in whole vectors.
+  Source addend = {};           ///< Optional, and may be `out`.
+  Sink out = {};
+  Extent extent = {};
+  Clamp clamp = {};
+  const float* next_b = nullptr;  ///< Optional: as much of this as of `b` is fetched into cache meanwhile.
+};
+
+/// Evenly spaced outputs along one row of a depthwise convolution. Output i reads input columns from
+/// `first_column + i·stride` on, `dilation` apart; those outside `width` are zero.
+struct DepthwiseRow {
+  Source in;  ///< Column 0 of the first kernel row that lies inside the input.
+  int64_t row_pitch;
+  int64_t kernel_rows;
+  int64_t kernel_columns;
+  int64_t first_column;
+  int64_t stride;
+  int64_t dilation;
+  int64_t width;
+  const float* filters;  ///< For each vector of channels: the bias, then `taps` weights.
+  int64_t taps;
+  int64_t first_tap;
+  Sink out;
+  Extent extent;  ///< Outputs by channels.
+  Clamp clamp;
+};
+
+/// Where a Winograd tile's outputs go: out = clamp(tile + bias + addend).
+struct WinogradTile {
+  const float* bias;
+  Sink out;
+  int64_t out_row_pitch;
+  Source addend;  ///< Optional.
+  int64_t addend_row_pitch;
+  Extent pixels;  ///< The part of the tile that lies inside the output.
+  int64_t channels;
+  Clamp clamp;
+};
+
+/// The transforms of Winograd's F(tile × tile, 3 × 3). Its (tile + 2)² points are rows, in whole vectors.
+struct Winograd {
+  int tile;
+  /// From nine rows of taps, each of `count` weights.
+  void (*filters)(Source taps, int64_t count, Sink points);
+  /// From one address for each pixel of the patch.
+  void (*input)(const float* const* pixels, int64_t channels, Sink points);
+  void (*output)(Source points, const WinogradTile& tile);
+};
+
+enum class Fold : uint8_t { Sum, Max, Min, Product };
+
+/// An input row of `Routines::blend`, as an offset in elements. Only sums use the weight.
+struct Tap {
+  int64_t offset;
+  float weight;
+};
+
+/// Output row i folds the taps from `taps[starts[i]]` up to `taps[starts[i + 1]]`.
+struct TapTable {
+  const Tap* taps;
+  const int64_t* starts;
+};
+
+struct Routines {
+  int lanes;          ///< Floats in a vector.
+  int panel_vectors;  ///< In the widest panel that `multiply` takes.
+
+  void (*multiply)(const Product& product);
+  void (*depthwise)(const DepthwiseRow& row);
+  std::array<Winograd, 2> winograd;
+
+  /// The output may be the input.
+  void (*unary)(const ops::Function& function, Source in, Sink out, Extent extent);
+  /// For the arithmetic kinds. The output may be either input.
+  void (*binary)(ops::Binary::Kind kind, Source a, Source b, Sink out, Extent extent);
+
+  /// Moves any 32-bit elements from rows in which they are `step` apart. Transposes are fast.
+  void (*copy)(Source in, int64_t step, Sink out, Extent extent);
+  /// Conversions from and to float16 or bfloat16.
+  void (*widen)(DType dtype, Rows<const uint16_t> in, Sink out, Extent extent);
+  void (*narrow)(DType dtype, Source in, Rows<uint16_t> out, Extent extent);
+
+  /// Each output row is a weighted sum, or the maximum, of some input rows.
+  void (*blend)(Fold fold, const float* in, TapTable table, Sink out, Extent extent);
+  /// Folds the rows into one, or each row into one element, and multiplies by `factor`.
+  void (*fold_rows)(Fold fold, Source in, Extent extent, float factor, float* out);
+  void (*fold_columns)(Fold fold, Source in, Extent extent, float factor, Sink out);
+  /// Of `factor` times each row. The output may be the input.
+  void (*softmax)(Source in, float factor, bool logarithm, Sink out, Extent extent);
+  /// As `ops::LayerNorm`, without its scale and bias.
+  void (*normalise)(Source in, float epsilon, bool centred, Sink out, Extent extent);
+};
+
+/// The kinds that `Routines::unary` takes: all but the trigonometric and hyperbolic functions past `Tanh`.
+constexpr bool is_vectorised(ops::Function::Kind kind) {
+  return kind < ops::Function::Kind::Sin || kind > ops::Function::Kind::Atanh;
+}
+
+/// The most floats in a panel's row, on any instruction set.
+inline constexpr int kWidestPanel = 64;
+
+}  // namespace convlite::cpu

@@ -1,0 +1,30 @@
+// The instruction sets that the routines are compiled for, and the choice among them.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "cpu/simd/routines.hpp"
+
+namespace convlite::cpu {
+
+/// The environment variable that names the best instruction set to use. It is read when a model is loaded.
+inline constexpr const char* kTargetVariable = "CONVLITE_CPU";
+
+struct Target {
+  std::string_view name;
+  const Routines* routines;
+  bool supported;  ///< By this processor.
+};
+
+/// Best first.
+std::vector<Target> compiled_targets();
+/// The best supported target that the environment allows.
+Target choose_target();
+
+// Each is defined by the source file of its name.
+extern const Routines kAvx512Routines;
+extern const Routines kAvx2Routines;
+extern const Routines kBaselineRoutines;
+
+}  // namespace convlite::cpu

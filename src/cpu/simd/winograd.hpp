@@ -1,0 +1,154 @@
+// Winograd's transforms for 3×3 filters. Each is applied along one axis and then the other.
+#pragma once
+
+#include "cpu/simd/vector.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace convlite::cpu::HWY_NAMESPACE {
+
+/// One axis of F(kTile, 3).
+template <int kTile>
+struct Transform;
+
+/// At the points 0, 1, −1 and infinity.
+template <>
+struct Transform<2> {
+  static HWY_INLINE void filter(const Vector (&g)[3], Vector (&u)[4]) {
+    u[0] = g[0];
+    u[1] = (g[0] + g[2] + g[1]) * splat(0.5F);
+    u[2] = (g[0] + g[2] - g[1]) * splat(0.5F);
+    u[3] = g[2];
+  }
+  static HWY_INLINE void input(const Vector (&d)[4], Vector (&v)[4]) {
+    v[0] = d[0] - d[2];
+    v[1] = d[2] + d[1];
+    v[2] = d[2] - d[1];
+    v[3] = d[3] - d[1];
+  }
+  static HWY_INLINE void output(const Vector (&m)[4], Vector (&y)[2]) {
+    y[0] = m[0] + m[1] + m[2];
+    y[1] = m[1] - m[2] + m[3];
+  }
+};
+
+/// At 0, ±a, ±b and infinity. These a and b lose far less to rounding than the usual 1 and 2, and their powers are
+/// exact.
+template <>
+struct Transform<4> {
+  static constexpr float kA = 0.625F;
+  static constexpr float kB = 1.5F;
+  static constexpr float kA2 = kA * kA;
+  static constexpr float kB2 = kB * kB;
+
+  static HWY_INLINE Vector plus(Vector x, float factor, Vector y) { return hn::MulAdd(splat(factor), y, x); }
+  static HWY_INLINE Vector minus(Vector x, float factor, Vector y) { return hn::NegMulAdd(splat(factor), y, x); }
+
+  static HWY_INLINE void filter(const Vector (&g)[3], Vector (&u)[6]) {
+    const Vector even_a = plus(g[0], kA2, g[2]);
+    const Vector even_b = plus(g[0], kB2, g[2]);
+    const Vector norm_a = splat(1 / (2 * kA2 * (kA2 - kB2)));
+    const Vector norm_b = splat(1 / (2 * kB2 * (kB2 - kA2)));
+    u[0] = g[0] * splat(1 / (kA2 * kB2));
+    u[1] = plus(even_a, kA, g[1]) * norm_a;
+    u[2] = minus(even_a, kA, g[1]) * norm_a;
+    u[3] = plus(even_b, kB, g[1]) * norm_b;
+    u[4] = minus(even_b, kB, g[1]) * norm_b;
+    u[5] = g[2];
+  }
+  static HWY_INLINE void input(const Vector (&d)[6], Vector (&v)[6]) {
+    const Vector even_a = minus(d[4], kB2, d[2]);
+    const Vector odd_a = minus(d[3], kB2, d[1]);
+    const Vector even_b = minus(d[4], kA2, d[2]);
+    const Vector odd_b = minus(d[3], kA2, d[1]);
+    v[0] = plus(minus(d[4], kA2 + kB2, d[2]), kA2 * kB2, d[0]);
+    v[1] = plus(even_a, kA, odd_a);
+    v[2] = minus(even_a, kA, odd_a);
+    v[3] = plus(even_b, kB, odd_b);
+    v[4] = minus(even_b, kB, odd_b);
+    v[5] = plus(minus(d[5], kA2 + kB2, d[3]), kA2 * kB2, d[1]);
+  }
+  static HWY_INLINE void output(const Vector (&m)[6], Vector (&y)[4]) {
+    const Vector even_a = m[1] + m[2];
+    const Vector odd_a = m[1] - m[2];
+    const Vector even_b = m[3] + m[4];
+    const Vector odd_b = m[3] - m[4];
+    y[0] = m[0] + even_a + even_b;
+    y[1] = plus(odd_a * splat(kA), kB, odd_b);
+    y[2] = plus(even_a * splat(kA2), kB2, even_b);
+    y[3] = plus(plus(m[5], kA2 * kA, odd_a), kB2 * kB, odd_b);
+  }
+};
+
+/// Applies `kLine` down the columns of the square that `read(row, column)` gives, then along the rows, and hands each
+/// finished row to `write`.
+template <int kFrom, int kTo, void (*kLine)(const Vector (&)[kFrom], Vector (&)[kTo]), class Read, class Write>
+HWY_INLINE void transform_square(const Read& read, const Write& write) {
+  Vector half[kFrom][kTo];
+  Vector from[kFrom];
+  CONVLITE_UNROLL for (int x = 0; x < kFrom; ++x) {
+    CONVLITE_UNROLL for (int y = 0; y < kFrom; ++y) from[y] = read(y, x);
+    kLine(from, half[x]);
+  }
+  CONVLITE_UNROLL for (int y = 0; y < kTo; ++y) {
+    CONVLITE_UNROLL for (int x = 0; x < kFrom; ++x) from[x] = half[x][y];
+    Vector to[kTo];
+    kLine(from, to);
+    write(y, to);
+  }
+}
+
+/// Stores rows of points one after another.
+template <int kPoints>
+struct PointWriter {
+  HWY_INLINE void operator()(int /*row*/, const Vector (&values)[kPoints]) const {
+    CONVLITE_UNROLL for (int x = 0; x < kPoints; ++x, next.data += next.pitch) store(values[x], next.data);
+  }
+  mutable Sink next;
+};
+
+template <int kTile>
+void winograd_filters(Source taps, int64_t count, Sink points) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    transform_square<3, kTile + 2, Transform<kTile>::filter>(
+        [&](int y, int x) CONVLITE_LAMBDA { return load(taps.data + (y * 3 + x) * taps.pitch + i); },
+        PointWriter<kTile + 2>{{points.data + i, points.pitch}});
+  }
+}
+
+template <int kTile>
+void winograd_input(const float* const* pixels, int64_t channels, Sink points) {
+  constexpr int kSide = kTile + 2;
+  for (int64_t channel = 0; channel < channels; channel += kLanes) {
+    const Part lanes(channels - channel);
+    transform_square<kSide, kSide, Transform<kTile>::input>(
+        [&](int y, int x) CONVLITE_LAMBDA { return lanes.load(pixels[y * kSide + x] + channel); },
+        PointWriter<kSide>{{points.data + channel, points.pitch}});
+  }
+}
+
+template <int kTile>
+void winograd_output(Source points, const WinogradTile& given) {
+  constexpr int kSide = kTile + 2;
+  const WinogradTile tile = given;  // A copy that the stores cannot alias.
+  for (int64_t channel = 0; channel < tile.channels; channel += kLanes) {
+    const Part lanes(tile.channels - channel);
+    const Vector bias = load(tile.bias + channel);
+    transform_square<kSide, kTile, Transform<kTile>::output>(
+        [&](int y, int x) CONVLITE_LAMBDA { return load(points.data + (y * kSide + x) * points.pitch + channel); },
+        [&](int y, const Vector(&sums)[kTile]) CONVLITE_LAMBDA {
+          if (y >= tile.pixels.rows) return;
+          CONVLITE_UNROLL for (int x = 0; x < kTile; ++x) {
+            if (x >= tile.pixels.columns) break;
+            Vector value = sums[x] + bias;
+            if (tile.addend.data != nullptr) {
+              value += lanes.load(tile.addend.data + y * tile.addend_row_pitch + x * tile.addend.pitch + channel);
+            }
+            lanes.store(clamped(tile.clamp, value),
+                        tile.out.data + y * tile.out_row_pitch + x * tile.out.pitch + channel);
+          }
+        });
+  }
+}
+
+}  // namespace convlite::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
