@@ -212,6 +212,82 @@ CVL_API const char* cvl_model_metadata_value(const cvl_model* model, size_t inde
 CVL_API cvl_status cvl_model_run(const cvl_model* model, const cvl_tensor* const* inputs, size_t input_count,
                                  cvl_tensor** outputs, size_t output_count, cvl_stream stream);
 
+/* Vision tasks
+ *
+ * A task runs a model on pictures: uint8 tensors of [height, width] or [height, width, channels], with 1, 3 or 4
+ * channels, of which a fourth is ignored. They may have any sizes and strides, on the host or on the model's device,
+ * where they are read after the work queued on `stream`. A run is finished on return, and writes one new handle for
+ * each picture. A task shares its model's weights; make one for each thread. */
+
+/** How pictures are prepared and outputs are read, where the model's file does not say. The manual lists the keys. */
+typedef struct cvl_settings cvl_settings;
+
+CVL_API cvl_status cvl_settings_create(cvl_settings** settings);
+CVL_API void cvl_settings_destroy(cvl_settings* settings);
+/** Such as "preset" to "yolox", "threshold" to "0.4", or "names" to one class name a line. They are checked when a task
+ *  is created. Setting a key again replaces it. */
+CVL_API cvl_status cvl_settings_set(cvl_settings* settings, const char* key, const char* value);
+/** The values that "preset" may have. Null past the last. */
+CVL_API const char* cvl_preset_name(size_t index);
+
+typedef struct cvl_prediction {
+  int32_t label;
+  float score; /**< A probability. */
+} cvl_prediction;
+
+/** One picture's likeliest classes, by falling score. */
+typedef struct cvl_predictions cvl_predictions;
+
+CVL_API size_t cvl_predictions_count(const cvl_predictions* predictions);
+CVL_API const cvl_prediction* cvl_predictions_data(const cvl_predictions* predictions);
+CVL_API void cvl_predictions_destroy(cvl_predictions* predictions);
+
+typedef struct cvl_classifier cvl_classifier;
+
+/** `settings` may be null, here and for the other tasks. */
+CVL_API cvl_status cvl_classifier_create(const cvl_model* model, const cvl_settings* settings,
+                                         cvl_classifier** classifier);
+CVL_API void cvl_classifier_destroy(cvl_classifier* classifier);
+/** Null past the last class, and if the names are not known. */
+CVL_API const char* cvl_classifier_class_name(const cvl_classifier* classifier, size_t label);
+CVL_API cvl_status cvl_classifier_run(cvl_classifier* classifier, const cvl_tensor* const* pictures, size_t count,
+                                      cvl_predictions** results, cvl_stream stream);
+
+/** Corners are in the picture's own pixels, and are not clipped to it. */
+typedef struct cvl_detection {
+  float x1;
+  float y1;
+  float x2;
+  float y2;
+  float score;
+  int32_t label;
+} cvl_detection;
+
+/** All of one picture's detections, by falling score. Their data may be null if there are none. */
+typedef struct cvl_detections cvl_detections;
+
+CVL_API size_t cvl_detections_count(const cvl_detections* detections);
+CVL_API const cvl_detection* cvl_detections_data(const cvl_detections* detections);
+CVL_API void cvl_detections_destroy(cvl_detections* detections);
+
+typedef struct cvl_detector cvl_detector;
+
+CVL_API cvl_status cvl_detector_create(const cvl_model* model, const cvl_settings* settings, cvl_detector** detector);
+CVL_API void cvl_detector_destroy(cvl_detector* detector);
+CVL_API const char* cvl_detector_class_name(const cvl_detector* detector, size_t label);
+CVL_API cvl_status cvl_detector_run(cvl_detector* detector, const cvl_tensor* const* pictures, size_t count,
+                                    cvl_detections** results, cvl_stream stream);
+
+typedef struct cvl_segmenter cvl_segmenter;
+
+CVL_API cvl_status cvl_segmenter_create(const cvl_model* model, const cvl_settings* settings,
+                                        cvl_segmenter** segmenter);
+CVL_API void cvl_segmenter_destroy(cvl_segmenter* segmenter);
+CVL_API const char* cvl_segmenter_class_name(const cvl_segmenter* segmenter, size_t label);
+/** Each mask is a uint8 tensor on the host, of its picture's height and width, that holds each pixel's class. */
+CVL_API cvl_status cvl_segmenter_run(cvl_segmenter* segmenter, const cvl_tensor* const* pictures, size_t count,
+                                     cvl_tensor** masks, cvl_stream stream);
+
 /* Graphs */
 
 /** A layer's attributes, by their names in ONNX. Integers also serve as floats. Setting a name again replaces it. */

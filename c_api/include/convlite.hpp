@@ -221,6 +221,55 @@ class Model : public Handle<cvl_model, cvl_model_destroy> {
   }
 };
 
+class Settings : public Handle<cvl_settings, cvl_settings_destroy> {
+ public:
+  Settings() : Handle(result_of<cvl_settings*>(cvl_settings_create)) {}
+
+  Settings& set(const std::string& key, const std::string& value) {
+    check(cvl_settings_set(get(), key.c_str(), value.c_str()));
+    return *this;
+  }
+};
+
+/// One picture's results, as a range.
+template <class T, auto kDestroy, auto kData, auto kCount>
+class Results : public Handle<T, kDestroy> {
+ public:
+  using Handle<T, kDestroy>::Handle;
+
+  size_t size() const { return kCount(this->get()); }
+  auto begin() const { return kData(this->get()); }
+  auto end() const { return begin() + size(); }
+};
+using Predictions = Results<cvl_predictions, cvl_predictions_destroy, cvl_predictions_data, cvl_predictions_count>;
+using Detections = Results<cvl_detections, cvl_detections_destroy, cvl_detections_data, cvl_detections_count>;
+
+template <class T, class Result, auto kCreate, auto kDestroy, auto kClassName, auto kRun>
+class Task : public Handle<T, kDestroy> {
+ public:
+  explicit Task(const Model& model, const Settings& settings = {})
+      : Handle<T, kDestroy>(result_of<T*>(kCreate, model.get(), settings.get())) {}
+
+  std::vector<std::string> class_names() const {
+    std::vector<std::string> names;
+    while (const char* name = kClassName(this->get(), names.size())) names.emplace_back(name);
+    return names;
+  }
+  std::vector<Result> run(const TensorList& pictures, cvl_stream stream = nullptr) {
+    std::vector<Result> results(pictures.size());
+    std::vector<decltype(results[0].release())> handles(pictures.size());
+    check(kRun(this->get(), pictures.data(), pictures.size(), handles.data(), stream));
+    for (size_t i = 0; i < handles.size(); ++i) results[i] = Result(handles[i]);
+    return results;
+  }
+};
+using Classifier = Task<cvl_classifier, Predictions, cvl_classifier_create, cvl_classifier_destroy,
+                        cvl_classifier_class_name, cvl_classifier_run>;
+using Detector = Task<cvl_detector, Detections, cvl_detector_create, cvl_detector_destroy, cvl_detector_class_name,
+                      cvl_detector_run>;
+using Segmenter = Task<cvl_segmenter, Tensor, cvl_segmenter_create, cvl_segmenter_destroy, cvl_segmenter_class_name,
+                       cvl_segmenter_run>;
+
 class Attributes : public Handle<cvl_attributes, cvl_attributes_destroy> {
  public:
   Attributes() : Handle(result_of<cvl_attributes*>(cvl_attributes_create)) {}

@@ -15,8 +15,12 @@ from .errors import (
 from .graph import Graph, Value
 from .model import Model, Port, load
 from .options import Device, devices
+from .tasks import Classifier, Detection, Detector, Prediction, Segmenter, presets
 
 __all__ = [
+    "Classifier",
+    "Detection",
+    "Detector",
     "Device",
     "DeviceError",
     "Error",
@@ -28,10 +32,13 @@ __all__ = [
     "Model",
     "OutOfMemoryError",
     "Port",
+    "Prediction",
+    "Segmenter",
     "Tensor",
     "UnsupportedError",
     "Value",
     "__version__",
     "devices",
     "load",
+    "presets",
 ]

@@ -90,6 +90,10 @@ class Graph:
         """A model of the graph as it is now. The arguments are those of `load`."""
         return Model(partial(_replay, tuple(self._calls)), Options(device, precision, threads, tuple(affinity)))
 
+    def open(self, options: _native.Options) -> _native.Model:
+        """The library's own handle, for a `Model` whose source is a file."""
+        return self._handle.build(options)
+
     def _number(self, value: Any) -> int:
         if not isinstance(value, Value):
             return self.constant(value).number

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _native
+from . import _native, hub
 from .errors import FileError, InvalidArgumentError
 from .options import Options
 
@@ -49,8 +49,9 @@ class Model:
     A pickled model holds its options and its source, which is a file's absolute path if it came from one.
     """
 
-    def __init__(self, opener: Opener, options: Options) -> None:
-        self._recipe = (opener, options)
+    def __init__(self, opener: Opener, options: Options, path: Path | None = None) -> None:
+        self._recipe = (opener, options, path)
+        self.path = path
         self.handle = opener(options.native())
         self.device: str = self.handle.device()
         self.inputs = _ports(self.handle.inputs())
@@ -68,7 +69,7 @@ class Model:
             out = _in_order(out, self.outputs, self.handle.find_output)
         return self.handle.run(_in_order(inputs, self.inputs, self.handle.find_input), out, stream)
 
-    def __reduce__(self) -> tuple[type["Model"], tuple[Opener, Options]]:
+    def __reduce__(self) -> tuple[type["Model"], tuple[Opener, Options, Path | None]]:
         return Model, self._recipe
 
     def __repr__(self) -> str:
@@ -92,6 +93,12 @@ def _open_bytes(data: bytes, weights: bytes | None, options: _native.Options) ->
     return _native.Model.load_memory(data, weights, options)
 
 
+def _open_resnet(path: Path, options: _native.Options) -> _native.Model:
+    from .hub.resnet import assemble  # It builds on this module.
+
+    return assemble(path).open(options)
+
+
 def load(
     source: Source,
     device: str = "auto",
@@ -104,16 +111,21 @@ def load(
     """Opens an ONNX model or a Darknet cfg, from a path or from its bytes.
 
     Args:
-        source: The file, or its contents.
+        source: The file, its contents, or "hf:OWNER/NAME[/FILE]" to download it from Hugging Face.
         device: "cpu", "cuda", "cuda:N", or "auto" for the first usable GPU or else the CPU.
         precision: "fp32", "fp16", "bf16", or None for the model's own. Inputs and outputs keep their types.
         threads: The most CPU threads that one run uses; by default all that the process may use.
         weights: For a cfg; by default the .weights file beside it.
         affinity: The cores to which the library's threads are pinned while they serve this model.
     """
+    if isinstance(source, str) and source.startswith(hub.PREFIX):
+        source = hub.fetch(source)
+    path = Path(source).absolute() if isinstance(source, (str, os.PathLike)) else None
     opener: Opener
-    if isinstance(source, (str, os.PathLike)) and (weights is None or isinstance(weights, (str, os.PathLike))):
-        opener = partial(_open_file, Path(source).absolute(), None if weights is None else Path(weights).absolute())
+    if path is not None and hub.is_resnet(path):
+        opener = partial(_open_resnet, path)
+    elif path is not None and (weights is None or isinstance(weights, (str, os.PathLike))):
+        opener = partial(_open_file, path, None if weights is None else Path(weights).absolute())
     else:
         opener = partial(_open_bytes, _contents(source), None if weights is None else _contents(weights))
-    return Model(opener, Options(device, precision, threads, tuple(affinity)))
+    return Model(opener, Options(device, precision, threads, tuple(affinity)), path)

@@ -62,4 +62,5 @@ PYBIND11_MODULE(_native, module) {
   module.def("parse_device", [](const std::string& text) { return cvl::device_name(cvl::parse_device(text)); });
   bind_tensor(module);
   bind_model(module);
+  bind_vision(module);
 }

@@ -12,6 +12,7 @@ using namespace py::literals;
 
 void bind_tensor(py::module_& module);
 void bind_model(py::module_& module);
+void bind_vision(py::module_& module);
 
 [[noreturn]] inline void refuse(const std::string& message) { throw cvl::Error(CVL_INVALID_ARGUMENT, message); }
 

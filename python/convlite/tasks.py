@@ -1,0 +1,169 @@
+"""Pictures in, answers out: the classifier, the detector and the segmenter."""
+
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native
+from .errors import FileError, InvalidArgumentError
+from .hub.configs import stated_settings
+from .model import Model, Source, load
+
+_Result = TypeVar("_Result")
+_LOAD_KEYWORDS = ("device", "precision", "threads", "weights")
+
+
+class Prediction(NamedTuple):
+    """A class and its probability. `name` is None if the names are not known."""
+
+    score: float
+    label: int
+    name: str | None
+
+
+class Detection(NamedTuple):
+    """`box` is (x1, y1, x2, y2) in the picture's own pixels, and is not clipped to it."""
+
+    box: tuple[float, float, float, float]
+    score: float
+    label: int
+    name: str | None
+
+
+def presets() -> list[str]:
+    """The names that a task's `preset` may have."""
+    return _native.presets()
+
+
+def read_names(path: str | os.PathLike[str]) -> list[str]:
+    """The lines of a UTF-8 file of class names."""
+    try:
+        return Path(path).read_text("utf-8-sig").split("\n")
+    except OSError as error:
+        raise FileError(f'cannot read "{path}": {error.strerror}') from error
+    except UnicodeError as error:
+        raise FileError(f'cannot read "{path}": save it as UTF-8 ({error})') from error
+
+
+def _encode(key: str, value: Any) -> bytes:
+    if key == "names":
+        value = "\n".join(read_names(value) if isinstance(value, (str, os.PathLike)) else value)
+    elif isinstance(value, (list, tuple, np.ndarray)):
+        value = ",".join(map(str, value))
+    return str(value).encode(errors="surrogateescape")
+
+
+def _settings(model: Model, given: Mapping[str, Any]) -> dict[str, bytes]:
+    stated = stated_settings(model.path) if model.path is not None else {}
+    if given.get("preset") is not None:
+        stated = {key: value for key, value in stated.items() if key in ("names", "size")}
+    chosen = stated | {key: value for key, value in given.items() if value is not None}
+    return {key: _encode(key, value) for key, value in chosen.items()}
+
+
+def _pixels(picture: Any) -> Any:
+    if hasattr(picture, "__dlpack__"):
+        return picture
+    from . import pictures  # Pillow is slow to import, and arrays do not need it.
+
+    return pictures.from_any(picture)
+
+
+class Task(Generic[_Result]):
+    """A model with the steps around it. Threads may share one, and take turns; make several to run side by side.
+
+    Args:
+        model: A `Model`, or anything that `load` takes, with its keywords `device`, `precision`, `threads`, `weights`.
+        preset: The conventions of a family of models, for one whose files do not state them. See `presets`.
+        names: The classes' names, or the path of a file with one a line.
+        settings: Any other setting, such as `threshold=0.4`, `mean=(104, 117, 123)` or `pictures="bgr"`.
+    """
+
+    _native_type: ClassVar["type[_native.Task]"]
+
+    def __init__(
+        self,
+        model: Model | Source,
+        *,
+        preset: str | None = None,
+        names: Sequence[str] | str | os.PathLike[str] | None = None,
+        **settings: Any,
+    ) -> None:
+        options = {key: settings.pop(key) for key in _LOAD_KEYWORDS if key in settings}
+        if isinstance(model, Model) and options:
+            raise InvalidArgumentError(f"the model is loaded already, so it is too late for {', '.join(options)}")
+        self.model = model if isinstance(model, Model) else load(model, **options)
+        self._open(_settings(self.model, {"preset": preset, "names": names, **settings}))
+
+    def _open(self, settings: dict[str, bytes]) -> None:
+        self._settings = settings
+        self._handle = self._native_type(self.model.handle, settings)
+        self._turn = threading.Lock()
+        self.names = [name.decode(errors="replace") for name in self._handle.class_names()]
+
+    @overload
+    def run(self, pictures: list[Any] | tuple[Any, ...], /) -> list[_Result]: ...
+    @overload
+    def run(self, picture: object, /) -> _Result: ...
+    def run(self, pictures: Any, /) -> _Result | list[_Result]:
+        """The result for one picture, or a list of results for a list of pictures of any sizes.
+
+        A picture is a file's path or bytes, a Pillow image, or a uint8 array or DLPack tensor of [height, width] or
+        [height, width, channels], on the host or on the model's device.
+        """
+        is_batch = isinstance(pictures, (list, tuple))
+        pixels = [_pixels(picture) for picture in (pictures if is_batch else [pictures])]
+        with self._turn:
+            results = self._handle.run(pixels)
+        return [self._wrap(result) for result in results] if is_batch else self._wrap(results[0])
+
+    __call__ = run
+
+    def name_of(self, label: int) -> str | None:
+        """None if it is not known."""
+        return self.names[label] if label < len(self.names) else None
+
+    def _wrap(self, result: Any) -> _Result:
+        raise NotImplementedError
+
+    def __getstate__(self) -> tuple[Model, dict[str, bytes]]:
+        return self.model, self._settings
+
+    def __setstate__(self, state: tuple[Model, dict[str, bytes]]) -> None:
+        self.model, settings = state
+        self._open(settings)
+
+    def __repr__(self) -> str:
+        return f"convlite.{type(self).__name__}({self.model!r})"
+
+
+class Classifier(Task[list[Prediction]]):
+    """Gives each picture's `top` likeliest classes, by default five. The arguments are those of `Task`."""
+
+    _native_type = _native.Classifier
+
+    def _wrap(self, result: list[tuple[float, int]]) -> list[Prediction]:
+        return [Prediction(score, label, self.name_of(label)) for score, label in result]
+
+
+class Detector(Task[list[Detection]]):
+    """Gives each picture's detections, by falling score. The arguments are those of `Task`."""
+
+    _native_type = _native.Detector
+
+    def _wrap(self, result: list[tuple[tuple[float, float, float, float], float, int]]) -> list[Detection]:
+        return [Detection(box, score, label, self.name_of(label)) for box, score, label in result]
+
+
+class Segmenter(Task[NDArray[np.uint8]]):
+    """Gives an array of each picture's height and width with each pixel's class. The arguments are those of `Task`."""
+
+    _native_type = _native.Segmenter
+
+    def _wrap(self, result: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        return result
