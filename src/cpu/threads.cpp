@@ -31,18 +31,17 @@ void relax() {
 #endif
 }
 
-/// Spins until `done()`, for `kSpinTime` at most. After a while it lets any other thread that wants the core have it.
+/// Spins until `done()`, for about `kSpinTime` at most.
 template <class Done>
 bool spin_until(const Done& done) {
   const auto burst = [&] {
-    for (int i = 0; i < 1024; ++i, relax()) {
+    for (int i = 0; i < 256; ++i, relax()) {
       if (done()) return true;
     }
     return false;
   };
   if (burst()) return true;
   for (const auto end = std::chrono::steady_clock::now() + kSpinTime; std::chrono::steady_clock::now() < end;) {
-    std::this_thread::yield();
     if (burst()) return true;
   }
   return false;
