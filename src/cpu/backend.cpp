@@ -39,9 +39,10 @@ class CpuBackend final : public Backend {
   std::span<const Kernel> kernels() const override {
     // The reference comes last, for integer arithmetic and whatever else is rare.
     static const std::array kTable{
-        kDepthwiseKernel, kConvolutionKernel, kLocalKernel,     kMatMulKernel,    kCopyKernel, kCastKernel,
-        kUnaryKernel,     kBinaryKernel,      kCompareKernel,   kSelectKernel,    kPoolKernel, kResampleKernel,
-        kReduceKernel,    kSoftmaxKernel,     kLayerNormKernel, kReferenceKernel,
+        kDepthwiseKernel,    kConvolutionKernel, kLocalKernel,       kMatMulKernel,      kCopyKernel,
+        kCastKernel,         kUnaryKernel,       kBinaryKernel,      kCompareKernel,     kSelectKernel,
+        kPoolKernel,         kResampleKernel,    kReduceKernel,      kSoftmaxKernel,     kLayerNormKernel,
+        kReadPicturesKernel, kLabelPixelsKernel, kDecodeBoxesKernel, kSelectBoxesKernel, kReferenceKernel,
     };
     return kTable;
   }

@@ -20,5 +20,9 @@ extern const Kernel kResampleKernel;
 extern const Kernel kReduceKernel;
 extern const Kernel kSoftmaxKernel;
 extern const Kernel kLayerNormKernel;
+extern const Kernel kReadPicturesKernel;
+extern const Kernel kLabelPixelsKernel;
+extern const Kernel kDecodeBoxesKernel;
+extern const Kernel kSelectBoxesKernel;
 
 }  // namespace convlite::cpu

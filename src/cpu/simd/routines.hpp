@@ -7,6 +7,7 @@
 #include <limits>
 #include <span>
 
+#include "cpu/simd/vision_routines.hpp"
 #include "ops/elementwise.hpp"
 
 namespace convlite::cpu {
@@ -141,6 +142,8 @@ struct Routines {
   void (*softmax)(Source in, float factor, bool logarithm, Sink out, Extent extent);
   /// As `ops::LayerNorm`, without its scale and bias.
   void (*normalise)(Source in, float epsilon, bool centred, Sink out, Extent extent);
+
+  VisionRoutines vision;
 };
 
 /// The kinds that `Routines::unary` takes: all but the trigonometric and hyperbolic functions past `Tanh`.

@@ -8,6 +8,7 @@
 #include "cpu/simd/fold.hpp"
 #include "cpu/simd/multiply.hpp"
 #include "cpu/simd/targets.hpp"
+#include "cpu/simd/vision.hpp"
 #include "cpu/simd/winograd.hpp"
 
 namespace convlite::cpu::HWY_NAMESPACE {
@@ -31,6 +32,7 @@ inline constexpr Routines kRoutines{
     .fold_columns = fold_columns,
     .softmax = softmax,
     .normalise = normalise,
+    .vision = {blend_bytes, resize_row, find_above},
 };
 
 }  // namespace convlite::cpu::HWY_NAMESPACE
