@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "cuda/conv/fusions.hpp"
+#include "cuda/conv/kernels.hpp"
 #include "cuda/kernels/table.hpp"
 #include "cuda/runtime/device.hpp"
 #include "cuda/runtime/executor.hpp"
@@ -18,18 +20,28 @@ int usable_capability(const Card& card) {
   return std::getenv("CONVLITE_CUDA_BASELINE") != nullptr ? kOldestCapability : card.capability;
 }
 
+std::vector<Kernel> kernels_for(int capability) {
+  std::vector<Kernel> kernels{kDepthwiseConv, kStemConv};
+  if (capability == kHopper) kernels.push_back(kHopperConv);
+  kernels.insert(kernels.end(), {kMmaConv, kDirectConv});
+  for (const Kernel& kernel : general_kernels()) kernels.push_back(kernel);
+  return kernels;
+}
+
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(const Card& card)
       : card_(card),
         capability_(usable_capability(card)),
         device_(make_device(card, overlaps())),
-        kernels_(general_kernels()) {}
+        kernels_(kernels_for(capability_)) {}
 
   std::shared_ptr<Device> device() const override { return device_; }
 
   Graph optimise(const Graph& graph, std::optional<DType> precision) const override {
-    return passes::optimise(graph, precision, [](DType asked) { return asked; });
+    Graph result = passes::optimise(graph, precision, [](DType asked) { return asked; });
+    if (capability_ == kHopper) result = fuse_projections(result);
+    return absorb_conversions(merge_sibling_convolutions(result));
   }
 
   std::span<const Kernel> kernels() const override { return kernels_; }

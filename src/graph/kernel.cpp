@@ -41,6 +41,27 @@ Tensor Workshop::upload(const Tensor& tensor) const {
   })[0];
 }
 
+std::vector<void*> Workshop::stage(const std::vector<Tensor>& tensors) {
+  const auto extent_of = [](const Tensor& tensor) { return tensor ? tensor.extent() : Layout::Extent{}; };
+  int64_t bytes = 0;
+  for (const Tensor& tensor : tensors) bytes += round_up(extent_of(tensor).size(), kVectorAlignment);
+  if (bytes > staging_bytes) {
+    stream.synchronize();
+    staging = nullptr;
+    staging = allocator.allocate(2 * bytes);
+    staging_bytes = 2 * bytes;
+  }
+  std::vector<void*> addresses;
+  char* next = static_cast<char*>(staging.get());
+  for (const Tensor& tensor : tensors) {
+    const Layout::Extent extent = extent_of(tensor);
+    stream.copy(tensor.as<char>() + extent.begin, next, extent.size());
+    addresses.push_back(tensor ? next - extent.begin : nullptr);
+    next += round_up(extent.size(), kVectorAlignment);
+  }
+  return addresses;
+}
+
 const Kernel kReferenceKernel{
     .name = "reference",
     .accepts = [](const Problem&) { return true; },

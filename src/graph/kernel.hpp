@@ -96,6 +96,12 @@ struct Workshop {
 
   /// A host tensor with its strides, in device memory, shared between plans.
   Tensor upload(const Tensor& tensor) const;
+  /// The device addresses of temporary copies of host tensors; null for absent ones. They serve the work that is
+  /// queued on `stream` before the next call.
+  std::vector<void*> stage(const std::vector<Tensor>& tensors);
+
+  std::shared_ptr<void> staging = {};
+  int64_t staging_bytes = 0;
 };
 
 /// A row of a backend's table. The first row that accepts a problem gets it.

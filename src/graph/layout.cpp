@@ -49,6 +49,13 @@ bool same_memory(const Operand& a, const Operand& b) {
   return a.buffer == b.buffer && a.offset == b.offset && a.strides == b.strides;
 }
 
+Operand unplaced(const Graph& graph, Value value) {
+  if (!value) return {};
+  const Tensor* constant = graph.constant(value);
+  return constant != nullptr ? Operand{*constant, true, *constant}
+                             : Operand{Layout::row_major(graph.type(value)), true};
+}
+
 class LayoutPass {
  public:
   LayoutPass(const Graph& graph, const KernelChoice& choose)
@@ -110,13 +117,6 @@ class LayoutPass {
     return operand;
   }
 
-  Operand unplaced(Value value) const {
-    if (!value) return {};
-    const Tensor* constant = graph_.constant(value);
-    return constant != nullptr ? Operand{*constant, true, *constant}
-                               : Operand{Layout::row_major(graph_.type(value)), true};
-  }
-
   const Operand& operand_of(Value value) {
     if (!info(value).operand) info(value).operand = add_constant(*graph_.constant(value));
     return info(value).operand;
@@ -150,9 +150,7 @@ class LayoutPass {
 
   /// None if the node's outputs are all empty.
   std::optional<Step> choose_step(const Node& node) const {
-    Problem problem{node.op, {}, {}};
-    for (const Value input : node.inputs) problem.inputs.push_back(unplaced(input));
-    for (const Value output : node.outputs) problem.outputs.push_back(unplaced(output));
+    Problem problem = problem_of(graph_, node);
     if (std::ranges::all_of(problem.outputs, [](const Operand& out) { return out.shape.count() == 0; }))
       return std::nullopt;
     try {
@@ -173,7 +171,7 @@ class LayoutPass {
   /// `value` in `format`.
   Operand read(Value value, const Format& format) {
     const Tensor* constant = graph_.constant(value);
-    if (!value || (constant != nullptr && format.order == Format::Packed)) return unplaced(value);
+    if (!value || (constant != nullptr && format.order == Format::Packed)) return unplaced(graph_, value);
     const Operand& operand = operand_of(value);
     if (!format.required || satisfies(operand, format)) return operand;
     for (const Operand& other : info(value).copies) {
@@ -283,6 +281,13 @@ class LayoutPass {
 
 External External::of(const Tensor& tensor) {
   return {tensor, int(std::gcd<uintptr_t>(reinterpret_cast<uintptr_t>(tensor.data), kVectorAlignment))};
+}
+
+Problem problem_of(const Graph& graph, const Node& node) {
+  Problem problem{node.op, {}, {}};
+  for (const Value input : node.inputs) problem.inputs.push_back(unplaced(graph, input));
+  for (const Value output : node.outputs) problem.outputs.push_back(unplaced(graph, output));
+  return problem;
 }
 
 Program assign_layouts(const Graph& graph, std::span<const External> inputs, std::span<const External> outputs,

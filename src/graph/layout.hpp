@@ -14,6 +14,9 @@ struct External : Layout {
   bool operator==(const External&) const = default;
 };
 
+/// A node as a kernel's `accepts` and `format` see it.
+Problem problem_of(const Graph& graph, const Node& node);
+
 using KernelChoice = std::function<const Kernel&(const Problem& problem)>;
 
 /// Views become strides. Kernels write straight into concatenations and into the caller's outputs where their formats

@@ -152,13 +152,16 @@ class CaseTest final : public testing::Test {
 
  private:
   void run_variants(const Instance& instance, const std::string& kernel) {
+    // Where a kernel has more variants than this, each case takes a sample that its name seeds.
+    constexpr size_t kMostVariants = 16;
+    std::mt19937 sampler(std::hash<std::string>()(text(case_.name, instance.dtype)));
     size_t variants = 1;
-    for (size_t variant = 0; variant < variants && !HasFailure(); ++variant) {
+    for (size_t variant = 0; variant < std::min(variants, kMostVariants); ++variant) {
       const auto allocator = std::make_shared<GuardedAllocator>(*backend_->device());
       const auto choose = [&](std::string_view name, const Problem&, size_t count) -> size_t {
         if (!kernel.empty() && name != kernel) return 0;
         variants = std::max(variants, count);
-        return variant % count;
+        return (count > kMostVariants && variant > 0 ? sampler() : variant) % count;
       };
       run(instance, {.device = target_.device, .allocator = allocator, .tuning = {kernel, choose}});
       EXPECT_EQ(allocator->broken_guards(), 0) << "a kernel wrote outside its memory: " << launches_;

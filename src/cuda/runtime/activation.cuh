@@ -23,17 +23,22 @@ __device__ inline float mish(float x) {
   return gated(x, n * ptx::fast_reciprocal(n + 2));
 }
 
+/// The normal distribution's Φ(x), within 2e-7: formula 7.1.26 of Abramowitz and Stegun.
+__device__ inline float normal_probability(float x) {
+  const float t = ptx::fast_reciprocal(1 + 0.23164189F * fabsf(x));
+  const float series =
+      t * (0.127414796F + t * (-0.142248368F + t * (0.710706871F + t * (-0.726576014F + t * 0.530702715F))));
+  const float tail = series * ptx::fast_exp2(-0.5F * kLog2E * x * x);
+  return x < 0 ? tail : 1 - tail;
+}
+
 }  // namespace activation
 
-/// Applies a function for which `is_activation()` holds, choosing once for all the values.
-template <int kCount>
-__device__ __forceinline__ void activate(const ops::Function& function, float (&values)[kCount]) {
+/// Calls `each` with the functor of a function for which `is_activation()` holds, unless that is the identity.
+template <class Each>
+__device__ __forceinline__ void with_activation(const ops::Function& function, Each each) {
   using namespace activation;
   using Kind = ops::Function::Kind;
-  const auto each = [&](auto apply) {
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) values[i] = apply(values[i]);
-  };
   // The commonest come first: a jump table costs a load that misses the cache in so short a kernel.
   const Kind kind = function.kind;
   if (kind == Kind::Identity) return;
@@ -48,10 +53,18 @@ __device__ __forceinline__ void activate(const ops::Function& function, float (&
   }
   if (kind == Kind::Mish) return each([](float x) { return mish(x); });
   if (kind == Kind::Silu) return each([](float x) { return gated(x, sigmoid(x)); });
-  if (kind == Kind::Gelu) return each([](float x) { return gated(x, 0.5F + 0.5F * erff(0.70710678F * x)); });
+  if (kind == Kind::Gelu) return each([](float x) { return gated(x, normal_probability(x)); });
   if (kind == Kind::Sigmoid) return each([](float x) { return sigmoid(x); });
   if (kind == Kind::Tanh) return each([](float x) { return tanhf(x); });
   each([](float x) { return gated(x, sigmoid(x * (1.5957691F + 0.071354816F * x * x))); });
+}
+
+template <int kCount>
+__device__ __forceinline__ void activate(const ops::Function& function, float (&values)[kCount]) {
+  with_activation(function, [&](auto apply) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) values[i] = apply(values[i]);
+  });
 }
 
 }  // namespace convlite::cuda

@@ -1,0 +1,49 @@
+// Weights in the order that a kernel reads them, with the scale folded in.
+#pragma once
+
+#include "cuda/conv/shape.hpp"
+
+namespace convlite::cuda {
+
+/// In the first two orders the filters of each band are shuffled, so that the sums which one thread holds are those
+/// of eight adjacent channels.
+enum class FilterOrder : int32_t {
+  /// [depth][plane][filter][128 swizzled bytes], where depth runs over [chunk][tap] and then the projection's chunks,
+  /// and each group's filters are padded to whole bands.
+  Rows,
+  /// [band][step of four taps][half band][lane][16 bytes]: `mma` operands over taps of four channels.
+  Stem,
+  /// [tap][channel], in float32.
+  Depthwise,
+};
+
+/// Packs constants once. Weights that are inputs are packed into the launch's scratch memory on every run.
+class Filters {
+ public:
+  Filters(const Problem& problem, FilterOrder order, Workshop& workshop);
+
+  struct Addresses {
+    const char* weights;
+    const float* bias;  ///< One for each padded filter, and readable for a tile past the last.
+  };
+  Addresses provide(const Call& call) const;
+
+  bool are_constant() const { return bool(packed_); }
+  size_t scratch_bytes() const { return packed_ ? 0 : bytes_; }
+  /// The padded filters of all groups.
+  int rows() const { return rows_; }
+
+ private:
+  /// `inputs` are indexed as the problem's are.
+  void pack(void* const* inputs, void* target, Stream& stream) const;
+
+  ConvShape shape_;
+  FilterOrder order_;
+  int rows_;
+  int64_t weight_bytes_;
+  int64_t bytes_;
+  std::vector<Operand> operands_;
+  Tensor packed_;
+};
+
+}  // namespace convlite::cuda

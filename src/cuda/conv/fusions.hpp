@@ -1,0 +1,17 @@
+// The passes that remove links from a GPU's chain of kernels. They run after `passes::optimise`.
+#pragma once
+
+#include "graph/graph.hpp"
+
+namespace convlite::cuda {
+
+/// Makes one convolution of those that read one input through one window, and slices its result.
+Graph merge_sibling_convolutions(const Graph& graph);
+
+/// Makes a `ProjectedConv` of each convolution whose residual is a bare pointwise convolution. For Hopper only.
+Graph fuse_projections(const Graph& graph);
+
+/// Lets a first convolution read float32, and a last one write it, in place of a conversion.
+Graph absorb_conversions(const Graph& graph);
+
+}  // namespace convlite::cuda

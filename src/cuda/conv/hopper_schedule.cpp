@@ -1,0 +1,167 @@
+#include "cuda/conv/hopper_schedule.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace convlite::cuda {
+namespace {
+
+constexpr int kMostPixelStages = 16;
+constexpr int kMostWeightStages = 46;
+constexpr int kMostBlockRows = 1024;
+constexpr int kReservedSharedBytes = 1024;
+
+bool can_share(const ops::WindowAxis& axis) { return axis.stride == 1 && axis.pad_begin >= 0 && axis.pad_end >= 0; }
+
+/// One row's trailing padding is also the next one's leading padding.
+int shared_extent(const ops::WindowAxis& axis, int input, int output) {
+  return std::max(input + int(std::max(axis.pad_begin, axis.pad_end)), output);
+}
+
+bool corners_fit(const ConvShape& shape, int grid_height, int grid_width) {
+  const ops::WindowAxis side{.stride = shape.side_stride};
+  return Corners(shape.conv.window.y, shape.height, grid_height).fit() &&
+         Corners(shape.conv.window.x, shape.width, grid_width).fit() &&
+         (shape.side_channels == 0 ||
+          (Corners(side, shape.side_height, grid_height).fit() && Corners(side, shape.side_width, grid_width).fit()));
+}
+
+/// Fills in the grid, the blocks and the tiles.
+bool lay_out_tiles(HopperSchedule& s, const ConvShape& shape) {
+  const ops::Window& window = shape.conv.window;
+  s.grid_width = shape.out_width;
+  s.grid_height = shape.out_height;
+  int64_t block_rows = s.rows();
+  if (s.sharing != Sharing::None) {
+    if (!can_share(window.x) || (s.sharing == Sharing::Row && window.x.size == 1)) return false;
+    s.grid_width = shared_extent(window.x, shape.width, shape.out_width);
+    s.taps_per_block = int(window.x.size);
+    block_rows += window.x.span() - 1;
+  }
+  if (s.sharing == Sharing::Window) {
+    if (!can_share(window.y) || window.y.size == 1) return false;
+    s.grid_height = shared_extent(window.y, shape.height, shape.out_height);
+    s.taps_per_block = shape.taps();
+    block_rows += (window.y.span() - 1) * s.grid_width;
+  }
+  const int64_t positions =
+      ((shape.images - 1) * int64_t(s.grid_height) + shape.out_height - 1) * s.grid_width + shape.out_width;
+  s.column_tiles = shape.groups * ceil_div(shape.filters, s.columns);
+  const int64_t tiles = ceil_div(positions, s.rows()) * s.column_tiles;
+  constexpr int64_t kMostIndices = (int64_t{1} << 31) - 4096;
+  if (block_rows > kMostBlockRows || std::max(positions, tiles) > kMostIndices ||
+      !corners_fit(shape, s.grid_height, s.grid_width))
+    return false;
+  s.block_rows = int(block_rows);
+  s.tiles = int(tiles);
+  s.main_blocks = shape.chunks() * shape.taps() / s.taps_per_block;
+  const int blocks = s.main_blocks + shape.side_chunks();
+  s.blocks_per_rank = ceil_div(blocks, s.split);
+  return (s.split - 1) * s.blocks_per_rank < blocks;
+}
+
+/// Fills in the launch's size and the rings.
+bool lay_out_memory(HopperSchedule& s, const ConvShape& shape, const Card& card) {
+  const int warps = 4 * s.warpgroups + 2;
+  if (warps * s.residents > (hopper_registers(shape.element_bytes(), s.columns) == 96 ? 20 : 12)) return false;
+  const int slots = card.multiprocessors * s.residents;
+  if (s.split > 1 && (s.columns > kWidestSplitTile || s.tiles * int64_t(s.split) > slots)) return false;
+  s.clusters = std::min(s.tiles, slots);
+
+  const int bands = s.columns / kBandChannels;
+  s.pixel_stage_bytes = round_up(s.block_rows, 8) * kRowBytes;
+  s.weight_stage_bytes = s.columns * kRowBytes * shape.planes();
+  s.residual_bytes = shape.has_residual ? s.rows() * s.columns * shape.element_bytes() : 0;
+  s.partial_sum_bytes = ceil_div(4 * s.warpgroups * bands, s.split) * (s.split - 1) * kPartialSumBytes;
+  const int budget =
+      std::min(card.shared_bytes_per_block, card.shared_bytes_per_multiprocessor / s.residents - kReservedSharedBytes);
+
+  const int depth = std::min(s.blocks_per_rank * s.taps_per_block, shape.depth());
+  const int turns = ceil_div(s.tiles, s.clusters);
+  const int most_pixel_stages = int(std::min<int64_t>(kMostPixelStages, int64_t(s.blocks_per_rank) * turns));
+  s.pixel_stages = std::min(2, most_pixel_stages);
+  s.weight_stages = depth;
+  // A cluster keeps its column of tiles if the clusters are a multiple of the columns.
+  const int aligned_clusters = turns == 1 ? s.clusters : s.clusters / s.column_tiles * s.column_tiles;
+  s.weights_stay = depth <= kMostWeightStages && s.shared_bytes() <= budget && aligned_clusters * 8 >= s.clusters * 7;
+  if (s.weights_stay) s.clusters = aligned_clusters;
+  if (!s.weights_stay) s.weight_stages = 2;
+  if (s.shared_bytes() > budget) return false;
+
+  // Give the rest to whichever ring holds fewer taps' worth of work.
+  const int most_weight_stages =
+      s.weights_stay ? depth : int(std::min<int64_t>(kMostWeightStages, int64_t(depth) * turns));
+  for (;;) {
+    const int room = budget - s.shared_bytes();
+    const bool pixels_fit = s.pixel_stages < most_pixel_stages && s.pixel_stage_bytes <= room;
+    const bool weights_fit = s.weight_stages < most_weight_stages && s.weight_stage_bytes <= room;
+    if (!pixels_fit && !weights_fit) return true;
+    const bool pixels_lag = (s.pixel_stages - 1) * s.taps_per_block <= s.weight_stages - 1;
+    ++(pixels_fit && (pixels_lag || !weights_fit) ? s.pixel_stages : s.weight_stages);
+  }
+}
+
+double estimate(const HopperSchedule& s, const ConvShape& shape, const Card& card) {
+  const double depth = std::min(s.blocks_per_rank * s.taps_per_block, shape.depth());
+  const double fill = double(shape.channels) / (shape.chunks() * shape.row_channels());
+  const double turns = ceil_div(s.tiles, s.clusters) * ceil_div(s.clusters * s.split, card.multiprocessors);
+  const double multiply =
+      depth * s.warpgroups * std::max(2.0 * s.columns, 64.0 + s.columns) * fill * (shape.planes() == 2 ? 4 : 1);
+  const double load =
+      (double(s.blocks_per_rank) * s.block_rows * kRowBytes + (s.weights_stay ? 0 : depth * s.weight_stage_bytes)) / 40;
+  const double finish = s.rows() * s.columns / 10.0 / s.split;
+  const double shallow = s.weights_stay || s.weight_stages * s.residents >= 4 ? 1 : 1.3;
+  const double tile =
+      s.residents > 1 ? std::max({multiply, load, finish}) + 0.3 * finish : std::max(multiply, load) + finish;
+  const double exchange = s.split > 1 ? 700 + s.partial_sum_bytes / 24.0 : 0;
+  const double crowding = s.residents > 1 ? 0 : 1500;
+  return 2 + (turns * (tile * shallow + 200) + exchange + crowding) / 1700;
+}
+
+}  // namespace
+
+std::string to_string(const HopperSchedule& s) {
+  constexpr std::array kSharing{"tap", "row", "window"};
+  return text(s.rows(), "x", s.columns, " ", kSharing[size_t(s.sharing)], " split ", s.split, " residents ",
+              s.residents, " stages ", s.pixel_stages, "+", s.weight_stages, s.weights_stay ? " staying" : "");
+}
+
+bool suits_hopper(const ConvShape& shape) {
+  const ops::Window& window = shape.conv.window;
+  const auto suits = [](const ops::WindowAxis& axis) { return axis.stride <= 8 && axis.span() <= 256; };
+  return shape.conv.kind == ops::Conv::Kind::Plain && shape.has_aligned_groups() && suits(window.y) &&
+         suits(window.x) && shape.side_stride <= 8 && corners_fit(shape, shape.out_height, shape.out_width) &&
+         ceil_div(int64_t(shape.pixels()), 64) * shape.groups * ceil_div(shape.filters, kBandChannels) <
+             (int64_t{1} << 30);
+}
+
+std::vector<HopperSchedule> hopper_schedules(const ConvShape& shape, const Card& card) {
+  std::vector<HopperSchedule> schedules;
+  const int widest = shape.dtype == DType::F32 ? 64 : 256;
+  for (int columns = kBandChannels; columns <= widest && (columns == kBandChannels || columns < 2 * shape.filters);
+       columns *= 2) {
+    for (int warpgroups = 1; warpgroups <= 4 && (warpgroups - 1) * 64 < shape.pixels(); ++warpgroups) {
+      for (const Sharing sharing : {Sharing::None, Sharing::Row, Sharing::Window}) {
+        for (const int split : {1, 2, 3, 4, 6, 8}) {
+          HopperSchedule tiled{columns, warpgroups, sharing, split};
+          if (!lay_out_tiles(tiled, shape)) continue;
+          std::string previous;
+          for (int residents = 3; residents >= 1; --residents) {
+            HopperSchedule s = tiled;
+            s.residents = residents;
+            if (!lay_out_memory(s, shape, card)) continue;
+            const bool repeats = !schedules.empty() && previous == text(s.clusters, " ", s.shared_bytes());
+            previous = text(s.clusters, " ", s.shared_bytes());
+            if (repeats) continue;
+            s.microseconds = estimate(s, shape, card);
+            schedules.push_back(s);
+          }
+        }
+      }
+    }
+  }
+  std::ranges::stable_sort(schedules, {}, &HopperSchedule::microseconds);
+  return schedules;
+}
+
+}  // namespace convlite::cuda

@@ -1,0 +1,76 @@
+// How the Hopper kernel divides a convolution, and the cost model that chooses among the ways.
+//
+// A tile is 64 pixels a warpgroup by `columns` filters. Its sum runs over *blocks*: the tile's pixels, 128 bytes of
+// channels each, loaded once for one tap, for a row of taps or for all of them. Where taps share a block, pixels are
+// numbered on a grid that includes the padding, so that moving by a tap is moving a fixed number of rows in the block.
+#pragma once
+
+#include "cuda/conv/shape.hpp"
+#include "cuda/runtime/card.hpp"
+
+namespace convlite::cuda {
+
+inline constexpr int kBarrierBytes = 1024;
+/// One warp's sums of one band.
+inline constexpr int kPartialSumBytes = 2048;
+inline constexpr int kWidestSplitTile = 128;
+
+/// The limits at which 20 or 12 warps fit a multiprocessor.
+constexpr int hopper_registers(int element_bytes, int columns) {
+  return columns * (element_bytes == 4 ? 4 : 1) <= 128 ? 96 : 168;
+}
+
+enum class Sharing : int32_t { None, Row, Window };
+
+struct HopperSchedule {
+  int columns = 0;
+  int warpgroups = 0;
+  Sharing sharing = Sharing::None;
+  int split = 1;      ///< Thread blocks that divide one tile's sum, and add it up through their cluster.
+  int residents = 1;  ///< Thread blocks for which a multiprocessor has room.
+
+  // What follows from those.
+  int grid_width = 0;
+  int grid_height = 0;
+  int taps_per_block = 1;
+  int block_rows = 0;
+  int main_blocks = 0;
+  int blocks_per_rank = 0;
+  int column_tiles = 0;
+  int tiles = 0;
+  int clusters = 0;  ///< Each takes every `clusters`-th tile.
+  int pixel_stages = 0;
+  int weight_stages = 0;
+  bool weights_stay = false;  ///< They fit their ring, and serve all of a cluster's tiles.
+  int pixel_stage_bytes = 0;
+  int weight_stage_bytes = 0;
+  int residual_bytes = 0;
+  int partial_sum_bytes = 0;
+  double microseconds = 0;  ///< The estimate.
+
+  int rows() const { return 64 * warpgroups; }
+  int shared_bytes() const {
+    return kBarrierBytes + pixel_stages * pixel_stage_bytes + weight_stages * weight_stage_bytes + residual_bytes +
+           partial_sum_bytes;
+  }
+};
+
+std::string to_string(const HopperSchedule& schedule);
+
+/// Whether TMA can describe the convolution's windows.
+bool suits_hopper(const ConvShape& shape);
+
+/// Every schedule that fits the card, the fastest first. Never empty where `suits_hopper` holds.
+std::vector<HopperSchedule> hopper_schedules(const ConvShape& shape, const Card& card);
+
+/// TMA's corners for one axis: the first window's position, and how far the last lies past the input's last pixel.
+struct Corners {
+  int64_t lower;
+  int64_t upper;
+
+  Corners(const ops::WindowAxis& axis, int64_t input, int64_t positions)
+      : lower(-axis.pad_begin), upper(axis.source(positions - 1, 0) - (input - 1)) {}
+  bool fit() const { return std::min(lower, upper) >= -128 && std::max(lower, upper) <= 127; }
+};
+
+}  // namespace convlite::cuda

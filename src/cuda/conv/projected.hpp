@@ -1,0 +1,20 @@
+// A convolution whose residual is itself a pointwise convolution, as one product with a longer sum.
+#pragma once
+
+#include "ops/conv.hpp"
+
+namespace convlite::cuda {
+
+/// `main` of the usual inputs, with the sum over a second input added before the bias. It takes no residual.
+struct ProjectedConv {
+  static constexpr std::string_view kName = "ProjectedConv";
+  enum Input : int { kSideInput = ops::kProductInputs, kSideWeight, kSideScale };
+  ops::Conv main;
+  int64_t side_stride = 1;
+
+  auto attributes() const { return std::tie(main, side_stride); }
+  Types infer(InputTypes in) const { return main.infer(in); }
+  void reference(const Tensors& in, const Tensors& out) const;
+};
+
+}  // namespace convlite::cuda

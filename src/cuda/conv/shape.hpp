@@ -1,0 +1,58 @@
+// A convolution's sizes, as the kernels and their cost models use them.
+#pragma once
+
+#include "graph/kernel.hpp"
+#include "ops/conv.hpp"
+
+namespace convlite::cuda {
+
+/// The matrix kernels move operands in rows of this many bytes, and multiply a quarter of a row at a time.
+inline constexpr int kRowBytes = 128;
+inline constexpr int kStepBytes = 32;
+/// Output channels are handled in bands of this many, of which each thread holds eight adjacent ones.
+inline constexpr int kBandChannels = 32;
+
+struct ConvShape {
+  /// None unless the operator is a `Conv` or a `ProjectedConv` in the kernels' float types, with no empty operand and
+  /// with sizes that fit 31 bits.
+  static std::optional<ConvShape> of(const Problem& problem);
+
+  ops::Conv conv;
+  DType dtype = DType::F32;  ///< In which it multiplies.
+  int images = 0;
+  int height = 0;
+  int width = 0;
+  int out_height = 0;
+  int out_width = 0;
+  int groups = 1;
+  int channels = 0;  ///< Of one group, as are the filters.
+  int filters = 0;
+  int side_channels = 0;  ///< Zero without a projection.
+  int side_stride = 1;
+  int side_height = 0;
+  int side_width = 0;
+  bool has_residual = false;
+
+  int taps() const { return int(conv.window.taps()); }
+  int pixels() const { return images * out_height * out_width; }
+  int element_bytes() const { return int(byte_size(dtype)); }
+  int row_channels() const { return kRowBytes / element_bytes(); }
+  /// The rows that one pixel's channels fill.
+  int chunks() const { return ceil_div(channels, row_channels()); }
+  int side_chunks() const { return ceil_div(side_channels, row_channels()); }
+  /// The rows that one filter fills.
+  int depth() const { return chunks() * taps() + side_chunks(); }
+  /// The multiply steps of the last chunk of `count` channels.
+  int last_steps(int count) const { return ceil_div(((count - 1) % row_channels() + 1) * element_bytes(), kStepBytes); }
+  /// Float32 weights are split into a leading and a trailing TF32 part.
+  int planes() const { return dtype == DType::F32 ? 2 : 1; }
+  /// Whether every group's channels start where the matrix kernels need them to.
+  bool has_aligned_groups() const {
+    return groups == 1 || (channels * element_bytes() % kStepBytes == 0 && filters % 8 == 0);
+  }
+};
+
+/// For the kernels that read whole vectors of channels and write any strides, best channels-last.
+Format matrix_kernel_format(const Problem& problem, int index);
+
+}  // namespace convlite::cuda

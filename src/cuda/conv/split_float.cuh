@@ -1,0 +1,30 @@
+// Float32 products on the tensor cores, as three TF32 products: x·w = x_lead·w_lead + (x_lead·w_trail +
+// x_trail·w_lead).
+//
+// The tensor cores truncate as they accumulate, which would shrink a long sum. So the leading products are added to
+// the real sums after every row, and only the small corrections stay in the tensor cores.
+#pragma once
+
+#include "cuda/ptx/math.cuh"
+
+namespace convlite::cuda {
+
+/// Leaves the leading parts in `values`.
+__device__ inline void split_floats(uint32_t (&values)[4], uint32_t (&trailing)[4]) {
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const float whole = __uint_as_float(values[i]);
+    const float leading = ptx::round_to_tf32(whole);
+    values[i] = __float_as_uint(leading);
+    trailing[i] = __float_as_uint(whole - leading);
+  }
+}
+
+/// An infinite operand makes its correction NaN, while the leading products already hold the right answer.
+template <int kCount>
+__device__ __forceinline__ void add_corrections(float (&sums)[kCount], const float (&corrections)[kCount]) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) sums[i] += isfinite(corrections[i]) ? corrections[i] : 0;
+}
+
+}  // namespace convlite::cuda

@@ -1,0 +1,105 @@
+// Where a convolution's taps fall in its input, on the device.
+#pragma once
+
+#include "cuda/conv/shape.hpp"
+#include "cuda/runtime/numbers.cuh"
+
+namespace convlite::cuda {
+
+struct DeviceAxis {
+  DeviceAxis() = default;
+  DeviceAxis(const ops::WindowAxis& axis, int input)
+      : extent(input),
+        size(int(axis.size)),
+        stride(int(axis.stride)),
+        dilation(int(axis.dilation)),
+        pad(int(axis.pad_begin)) {}
+
+  __device__ int source(int output, int tap) const { return output * stride - pad + tap * dilation; }
+  __device__ bool holds(int position) const { return unsigned(position) < unsigned(extent); }
+
+  int extent;  ///< Of the input.
+  int size;
+  int stride;
+  int dilation;
+  int pad;
+};
+
+/// An operand of up to four axes with any strides and any float type.
+struct StridedFloats {
+  StridedFloats() = default;
+  explicit StridedFloats(const Operand& operand) : dtype(operand.dtype) {
+    std::copy_n(operand.strides.begin(), std::min(operand.strides.rank(), 4), strides);
+  }
+
+  __device__ int64_t offset(int64_t i, int64_t j = 0, int64_t k = 0, int64_t l = 0) const {
+    return i * strides[0] + j * strides[1] + k * strides[2] + l * strides[3];
+  }
+  __device__ float at(int64_t i, int64_t j = 0, int64_t k = 0, int64_t l = 0) const {
+    return load_float(data, dtype, offset(i, j, k, l));
+  }
+
+  const void* data = nullptr;
+  DType dtype = DType::F32;
+  int64_t strides[4] = {};
+};
+
+/// The four pixels around a deformed tap, with the mask in their weights. Those outside the input have no index.
+struct BilinearSample {
+  int pixels[4];  ///< y·width + x, or -1.
+  float weights[4];
+};
+
+struct Deformation {
+  Deformation() = default;
+  Deformation(const Problem& problem, const ConvShape& shape)
+      : offsets(problem.input(ops::kOffset)),
+        mask(problem.input(ops::kMask)),
+        taps(shape.taps()),
+        group_channels(int(problem.input(ops::kInput).shape[1] / (problem.input(ops::kOffset).shape[1] / (2 * taps)))) {
+  }
+
+  void bind(const Call& call) {
+    offsets.data = call.input(ops::kOffset);
+    mask.data = call.input(ops::kMask);
+  }
+
+  struct Shift {
+    float y;
+    float x;
+    float mask;
+  };
+  /// For `tap` of the window of output (image, y, x), on input channel `channel`.
+  __device__ Shift shift(int image, int y, int x, int channel, int tap) const {
+    const int index = channel / group_channels * taps + tap;
+    return {offsets.at(image, 2 * index, y, x), offsets.at(image, 2 * index + 1, y, x),
+            mask.data != nullptr ? mask.at(image, index, y, x) : 1};
+  }
+
+  /// The whole part of a shift is kept apart from its fraction, which a sum in float would round.
+  static __device__ BilinearSample sample(const DeviceAxis& rows, const DeviceAxis& columns, int y, int x,
+                                          const Shift& shift) {
+    const bool is_near = fabsf(shift.y) < 1e9F && fabsf(shift.x) < 1e9F;
+    const float whole_y = floorf(is_near ? shift.y : 0);
+    const float whole_x = floorf(is_near ? shift.x : 0);
+    BilinearSample result;
+#pragma unroll
+    for (int corner = 0; corner < 4; ++corner) {
+      const int row = y + int(whole_y) + corner / 2;
+      const int column = x + int(whole_x) + corner % 2;
+      const bool inside = is_near && rows.holds(row) && columns.holds(column);
+      const float share_y = corner / 2 != 0 ? shift.y - whole_y : 1 - (shift.y - whole_y);
+      const float share_x = corner % 2 != 0 ? shift.x - whole_x : 1 - (shift.x - whole_x);
+      result.pixels[corner] = inside ? row * columns.extent + column : -1;
+      result.weights[corner] = inside ? share_y * share_x * shift.mask : 0;
+    }
+    return result;
+  }
+
+  StridedFloats offsets;
+  StridedFloats mask;
+  int taps;
+  int group_channels;
+};
+
+}  // namespace convlite::cuda

@@ -1,0 +1,83 @@
+// Hopper's asynchronous matrix instructions, which four warps issue together for 64 rows.
+#pragma once
+
+#include "cuda/runtime/numbers.cuh"
+
+namespace convlite::cuda::ptx {
+
+/// Describes rows of 128 bytes in the 128-byte swizzle. The swizzle follows the address, so a matrix may start at any
+/// row of a tile that is aligned to 1024 bytes. Adding 2 moves 32 bytes along the rows.
+__device__ inline uint64_t describe_rows(uint32_t address) {
+  constexpr uint64_t kSwizzledRows = uint64_t{1} << 62 | uint64_t{1024 >> 4} << 32;
+  return kSwizzledRows | (address >> 4 & 0x3FFFU) | 1U << 16;
+}
+
+__device__ inline void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+__device__ inline void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+/// Waits until at most `kPending` committed groups are unfinished.
+template <int kPending>
+__device__ void await_products() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+/// Keeps the compiler from moving a use of these registers across a wait.
+template <int kCount>
+__device__ __forceinline__ void pin(float (&d)[kCount]) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(d[i])::"memory");
+}
+
+// clang-format off
+#define CVL_NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
+#define CVL_NAMES_32 CVL_NAMES_16 \
+  ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define CVL_NAMES_64 CVL_NAMES_32 \
+  ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
+  ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define CVL_NAMES_128 CVL_NAMES_64 \
+  ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79" \
+  ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95" \
+  ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111" \
+  ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
+// clang-format on
+#define CVL_SUMS_4(i) "+f"(d[i]), "+f"(d[(i) + 1]), "+f"(d[(i) + 2]), "+f"(d[(i) + 3])
+#define CVL_SUMS_16(i) CVL_SUMS_4(i), CVL_SUMS_4((i) + 4), CVL_SUMS_4((i) + 8), CVL_SUMS_4((i) + 12)
+#define CVL_SUMS_32(i) CVL_SUMS_16(i), CVL_SUMS_16((i) + 16)
+#define CVL_SUMS_64(i) CVL_SUMS_32(i), CVL_SUMS_32((i) + 32)
+#define CVL_SUMS_128(i) CVL_SUMS_64(i), CVL_SUMS_64((i) + 64)
+
+/// d += a·bᵀ over 16 values of a 16-bit type, for 2·kCount columns.
+template <class T, int kCount>
+__device__ __forceinline__ void wgmma(float (&d)[kCount], uint64_t a, uint64_t b) {
+#define CVL_WGMMA_OF(type, columns, count, operands)                                                        \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." type "." type " {" CVL_NAMES_##count \
+               "}, " operands ", 1, 1, 1, 0, 0;"                                                            \
+               : CVL_SUMS_##count(0)                                                                        \
+               : "l"(a), "l"(b))
+#define CVL_WGMMA(columns, count, operands)                                                                 \
+  if constexpr (kCount == (count) && std::is_same_v<T, f16>) CVL_WGMMA_OF("f16", columns, count, operands); \
+  if constexpr (kCount == (count) && std::is_same_v<T, bf16>) CVL_WGMMA_OF("bf16", columns, count, operands)
+  CVL_WGMMA(32, 16, "%16, %17");
+  CVL_WGMMA(64, 32, "%32, %33");
+  CVL_WGMMA(128, 64, "%64, %65");
+  CVL_WGMMA(256, 128, "%128, %129");
+#undef CVL_WGMMA
+#undef CVL_WGMMA_OF
+}
+
+/// d = a·bᵀ, plus d if `kAdds`, over 8 TF32 values. `a` is laid out as for `mma`.
+template <bool kAdds, int kCount>
+__device__ __forceinline__ void wgmma_tf32(float (&d)[kCount], const uint32_t (&a)[4], uint64_t b) {
+#define CVL_WGMMA(columns, count, operands)                                                                       \
+  if constexpr (kCount == (count))                                                                                \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k8.f32.tf32.tf32 {" CVL_NAMES_##count "}, " operands \
+                                                                                                   ", 1, 1;"      \
+               : CVL_SUMS_##count(0)                                                                              \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(kAdds)))
+  CVL_WGMMA(32, 16, "{%16, %17, %18, %19}, %20, %21");
+  CVL_WGMMA(64, 32, "{%32, %33, %34, %35}, %36, %37");
+#undef CVL_WGMMA
+}
+
+}  // namespace convlite::cuda::ptx
