@@ -288,6 +288,43 @@ CVL_API const char* cvl_segmenter_class_name(const cvl_segmenter* segmenter, siz
 CVL_API cvl_status cvl_segmenter_run(cvl_segmenter* segmenter, const cvl_tensor* const* pictures, size_t count,
                                      cvl_tensor** masks, cvl_stream stream);
 
+/* Inspection */
+
+/** The operators that `cvl_graph_add_layer` takes, sorted. The name lives for ever, and is null past the last. */
+CVL_API cvl_status cvl_operator_name(size_t index, const char** name);
+
+/** What a model's file holds. Its texts and ports live as long as it does, and are null past the last. */
+typedef struct cvl_description cvl_description;
+
+/** Takes the paths of `cvl_model_load`. Unsupported operators are listed, and are no failure. */
+CVL_API cvl_status cvl_description_load(const char* path, const char* weights_path, cvl_description** description);
+CVL_API void cvl_description_destroy(cvl_description* description);
+/** "onnx" or "darknet". */
+CVL_API const char* cvl_description_format(const cvl_description* description);
+CVL_API int64_t cvl_description_parameters(const cvl_description* description);
+CVL_API int64_t cvl_description_parameter_bytes(const cvl_description* description);
+CVL_API const cvl_port* cvl_description_input(const cvl_description* description, size_t index);
+CVL_API const cvl_port* cvl_description_output(const cvl_description* description, size_t index);
+/** Each kind of layer, sorted, and how many there are of it. */
+CVL_API const char* cvl_description_operator(const cvl_description* description, size_t index);
+CVL_API int64_t cvl_description_operator_uses(const cvl_description* description, size_t index);
+CVL_API const char* cvl_description_unsupported(const cvl_description* description, size_t index);
+CVL_API const char* cvl_description_metadata_key(const cvl_description* description, size_t index);
+CVL_API const char* cvl_description_metadata_value(const cvl_description* description, size_t index);
+
+/** How far a model's results are from the reference's, as the norm of the difference over the reference's norm. */
+typedef struct cvl_comparison cvl_comparison;
+
+/** Runs the model, and each operator's slow and plain reference, on host tensors. */
+CVL_API cvl_status cvl_model_compare(const cvl_model* model, const cvl_tensor* const* inputs, size_t input_count,
+                                     double tolerance, cvl_comparison** comparison);
+CVL_API void cvl_comparison_destroy(cvl_comparison* comparison);
+CVL_API double cvl_comparison_output_error(const cvl_comparison* comparison, size_t index);
+/** If an output's error is past the tolerance, the first layer whose error is; otherwise null, null and zero. */
+CVL_API const char* cvl_comparison_layer_name(const cvl_comparison* comparison);
+CVL_API const char* cvl_comparison_layer_operator(const cvl_comparison* comparison);
+CVL_API double cvl_comparison_layer_error(const cvl_comparison* comparison);
+
 /* Graphs */
 
 /** A layer's attributes, by their names in ONNX. Integers also serve as floats. Setting a name again replaces it. */

@@ -13,12 +13,15 @@ from .errors import (
     UnsupportedError,
 )
 from .graph import Graph, Value
+from .inspection import Comparison, Description, compare, describe, operators
 from .model import Model, Port, load
 from .options import Device, devices
 from .tasks import Classifier, Detection, Detector, Prediction, Segmenter, presets
 
 __all__ = [
     "Classifier",
+    "Comparison",
+    "Description",
     "Detection",
     "Detector",
     "Device",
@@ -38,7 +41,10 @@ __all__ = [
     "UnsupportedError",
     "Value",
     "__version__",
+    "compare",
+    "describe",
     "devices",
     "load",
+    "operators",
     "presets",
 ]

@@ -45,7 +45,7 @@ class Backend(base.Backend):
         results = [onnx.helper.make_empty_tensor_value_info(name) for name in node.output if name]
         opset = onnx.helper.make_opsetid("", keywords.get("opset_version", onnx.defs.onnx_opset_version()))
         model = onnx.helper.make_model(onnx.helper.make_graph([node], "node", ports, results), opset_imports=[opset])
-        return cls.prepare(model, device, **keywords).run(arrays)
+        return cls.prepare(onnx.shape_inference.infer_shapes(model), device, **keywords).run(arrays)
 
     @classmethod
     def supports_device(cls, device: str) -> bool:

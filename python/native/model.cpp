@@ -23,15 +23,6 @@ cvl::Model load_memory(const py::bytes& data, py::handle weights, const cvl::Opt
   return unlocked([&] { return cvl::Model::load_memory(data_view, options, weights_view); });
 }
 
-py::list describe(const std::vector<cvl::Port>& ports) {
-  py::list described;
-  for (const cvl::Port& port : ports) {
-    described.append(py::make_tuple(to_str(port.name.c_str()), from_dtype(port.dtype),
-                                    port.shape ? py::object(to_tuple(*port.shape)) : py::none()));
-  }
-  return described;
-}
-
 py::dict metadata(const cvl::Model& model) {
   py::dict notes;
   for (size_t i = 0; const char* key = cvl_model_metadata_key(model.get(), i); ++i) {
@@ -96,6 +87,15 @@ py::tuple add_layer(cvl::Graph& graph, py::handle op, py::handle name, py::handl
 
 }  // namespace
 
+py::list describe_ports(const std::vector<cvl::Port>& ports) {
+  py::list described;
+  for (const cvl::Port& port : ports) {
+    described.append(py::make_tuple(to_str(port.name.c_str()), from_dtype(port.dtype),
+                                    port.shape ? py::object(to_tuple(*port.shape)) : py::none()));
+  }
+  return described;
+}
+
 void bind_model(py::module_& module) {
   py::class_<cvl::Options>(module, "Options").def(py::init(&make_options));
 
@@ -103,8 +103,8 @@ void bind_model(py::module_& module) {
       .def_static("load", load)
       .def_static("load_memory", load_memory)
       .def("device", [](const cvl::Model& model) { return cvl::device_name(model.device()); })
-      .def("inputs", [](const cvl::Model& model) { return describe(model.inputs()); })
-      .def("outputs", [](const cvl::Model& model) { return describe(model.outputs()); })
+      .def("inputs", [](const cvl::Model& model) { return describe_ports(model.inputs()); })
+      .def("outputs", [](const cvl::Model& model) { return describe_ports(model.outputs()); })
       .def("find_input", [](const cvl::Model& model, py::handle name) { return model.find_input(from_str(name)); })
       .def("find_output", [](const cvl::Model& model, py::handle name) { return model.find_output(from_str(name)); })
       .def("metadata", metadata)

@@ -60,6 +60,7 @@ PYBIND11_MODULE(_native, module) {
   module.attr("version") = cvl_version();
   module.def("devices", list_devices);
   module.def("parse_device", [](const std::string& text) { return cvl::device_name(cvl::parse_device(text)); });
+  bind_inspection(module);
   bind_tensor(module);
   bind_model(module);
   bind_vision(module);

@@ -10,6 +10,7 @@ namespace convlite::python {
 namespace py = pybind11;
 using namespace py::literals;
 
+void bind_inspection(py::module_& module);
 void bind_tensor(py::module_& module);
 void bind_model(py::module_& module);
 void bind_vision(py::module_& module);
@@ -29,6 +30,8 @@ std::vector<T> to_vector(py::handle items) {
 }
 
 py::tuple to_tuple(const cvl::Shape& shape);
+/// The name, type and shape of each.
+py::list describe_ports(const std::vector<cvl::Port>& ports);
 
 /// What `call` returns, computed without the GIL.
 template <class Call>

@@ -118,10 +118,11 @@ Lowering to_lowering(Formula formula) {
 
 DType element_type(int64_t number) {
   if (const std::optional<DType> dtype = dtype_from_number(number)) return *dtype;
-  const std::string name = number == 8                    ? "string"
-                           : number == 14 || number == 15 ? "complex"
-                           : number >= 17 && number <= 20 ? "float8"
-                                                          : text("number ", number);
+  static const std::map<int64_t, std::string_view> names{
+      {8, "string"},      {14, "complex64"},      {15, "complex128"}, {17, "float8e4m3fn"}, {18, "float8e4m3fnuz"},
+      {19, "float8e5m2"}, {20, "float8e5m2fnuz"}, {23, "float4e2m1"}, {24, "float8e8m0"},   {25, "uint2"},
+      {26, "int2"}};
+  const std::string name = names.contains(number) ? text(names.at(number)) : text("number ", number);
   fail(ErrorCode::Unsupported, "the element type ", name, " is not supported");
 }
 

@@ -20,7 +20,8 @@ Expr checked_indices(Expr indices, int64_t size) {
 /// The row-major positions in `space` of the index tuples on the last axis. A tuple outside it gives a position
 /// outside.
 Expr flat_positions(Expr tuples, const Shape& space) {
-  require(space.rank() > 0, "the index tuples are empty");
+  if (space.rank() == 0)
+    return build::iota(tuples.graph(), 1).reshape({}).expand(tuples.shape().sub(0, tuples.axis(-1)));
   if (space.rank() == 1) return checked_indices(tuples.at(-1, 0), space[0]);
   Expr flat;
   Expr inside;

@@ -15,8 +15,7 @@ Formula gemm(NodeSpec& node) {
   const bool transpose_a = node.flag("transA");
   const bool transpose_b = node.flag("transB");
   return [=](const Operands& in) {
-    const Expr product = matmul(transposed_if(transpose_a, in[0].with_rank(2, "A")),
-                                transposed_if(transpose_b, in[1].with_rank(2, "B")));
+    const Expr product = matmul(transposed_if(transpose_a, in[0]), transposed_if(transpose_b, in[1].with_rank(2, "B")));
     const bool is_exact = is_float(product.dtype()) || (alpha == 1 && beta == 1);
     if (!is_exact) fail(ErrorCode::Unsupported, "alpha and beta are not supported for ", product.dtype());
     const Expr y = scaled(product, alpha);

@@ -62,7 +62,7 @@ Results dynamic_quantize_linear(const Operands& in) {
   const Expr all = in[0].widened().flatten();
   const Expr low = minimum(all.reduce(Reduction::Min, {0}), 0).reshape({});
   const Expr range = maximum(all.reduce(Reduction::Max, {0}), 0).reshape({}) - low;
-  const Expr scale = select(equal(range, 0), 1, range) / 255;
+  const Expr scale = select(equal(range, 0), 1, range / 255);
   const Expr zero_point = (0 - low / scale).apply(Function::Round).cast(DType::U8);
   return {quantised(in[0], scale, zero_point, DType::U8), scale, zero_point};
 }
