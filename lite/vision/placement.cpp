@@ -6,6 +6,7 @@ namespace convlite::vision {
 
 Placement::Placement(const Settings& settings, int64_t height, int64_t width)
     : fit_(Fit(settings.choice("fit", {"stretch", "letterbox", "centre", "corner", "crop"}))),
+      rounds_to_nearest_(settings.choice("rounding", {"down", "nearest"}, "down") == 1),
       height_(height),
       width_(width) {
   if (!crops()) return;
@@ -19,7 +20,7 @@ ops::Frame Placement::place(ops::PictureRow& row) const {
   row.placed_width = int64_t(double(width_) / kept_share_ + 1e-3);
   if (fit_ != Fit::Stretch) {
     const auto scaled = [&](int64_t side, int64_t to, int64_t from) {
-      return std::max<int64_t>(1, (side * to + (fit_ == Fit::Centre ? from / 2 : 0)) / from);
+      return std::max<int64_t>(1, (side * to + (rounds_to_nearest_ ? from / 2 : 0)) / from);
     };
     const bool is_wider = row.width * row.placed_height > row.height * row.placed_width;
     if (is_wider != crops()) {

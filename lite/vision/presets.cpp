@@ -14,7 +14,7 @@ struct Preset {
 };
 
 constexpr std::string_view kCentreCrop = "fit=crop crop=0.875 sampling=antialiased";
-constexpr std::string_view kUltralyticsFit = "fit=centre fill=114";
+constexpr std::string_view kUltralyticsFit = "fit=centre rounding=nearest fill=114";
 
 constexpr std::string_view kImageNetColours = "order=rgb mean=123.675,116.28,103.53 std=58.395,57.12,57.375";
 constexpr std::string_view kSignedColours = "order=rgb mean=127.5 std=127.5";
@@ -22,7 +22,7 @@ constexpr std::string_view kUnitColours = "order=rgb mean=0 std=255";
 
 constexpr Preset kPresets[] = {
     {"imagenet", kCentreCrop, kImageNetColours},
-    {"caffe", kCentreCrop, "order=bgr mean=104,117,123 std=1"},
+    {"caffe", "fit=crop crop=0.875 rounding=nearest", "order=bgr mean=104,117,123 std=1"},
     {"inception", kCentreCrop, kSignedColours},
     {"yolov5", kUltralyticsFit, kUnitColours, "head=yolov5"},
     {"yolov8", kUltralyticsFit, kUnitColours, "head=yolov8"},
@@ -31,7 +31,8 @@ constexpr Preset kPresets[] = {
     {"yolox", "fit=corner fill=114", "order=bgr mean=0 std=1", "head=yolox"},
     {"ssd", "fit=stretch", "order=rgb mean=127 std=128", "head=ssd"},
     {"ultraface", "fit=stretch", "order=rgb mean=127 std=128", "head=ssd names=face threshold=0.7"},
-    {"centernet", "fit=centre", "order=bgr mean=104.04,113.985,119.85 std=73.695,69.87,70.89", "head=centernet"},
+    {"centernet", "fit=centre rounding=nearest", "order=bgr mean=104.04,113.985,119.85 std=73.695,69.87,70.89",
+     "head=centernet"},
     {"detr", "fit=stretch sampling=antialiased", kImageNetColours, "head=detr"},
     {"deeplab", "fit=stretch", kSignedColours},
     {"imagenet-stretch", "fit=stretch sampling=antialiased", kImageNetColours},

@@ -10,10 +10,10 @@
 namespace convlite::vision {
 namespace {
 
-constexpr std::string_view kKeys[] = {"preset",   "names",       "pictures",   "size",    "fit",      "crop",
-                                      "sampling", "fill",        "order",      "mean",    "std",      "outputs",
-                                      "scores",   "top",         "head",       "labels",  "classes",  "threshold",
-                                      "overlap",  "suppression", "diou_power", "strides", "variances"};
+constexpr std::string_view kKeys[] = {"preset",    "names",    "pictures",    "size",       "fit",     "crop",
+                                      "rounding",  "sampling", "fill",        "order",      "mean",    "std",
+                                      "outputs",   "scores",   "top",         "head",       "labels",  "classes",
+                                      "threshold", "overlap",  "suppression", "diou_power", "strides", "variances"};
 /// These end in the number of the output or level that they describe, as "anchors.0" does.
 constexpr std::string_view kNumberedKeys[] = {"layer",   "anchors", "scale_x_y", "new_coords",
                                               "softmax", "sqrt",    "side",      "num"};
@@ -56,8 +56,8 @@ std::string Settings::word(const std::string& key, const char* fallback) const {
     fail(ErrorCode::InvalidArgument, "neither the model nor the preset ", values_.at("preset"), " states \"", key,
          "\": give that setting, or another preset of ", joined(preset_names()));
   }
-  fail(ErrorCode::InvalidArgument, "the model does not state \"", key,
-       "\": give that setting, or name a preset: ", joined(preset_names()));
+  fail(ErrorCode::InvalidArgument, "the model does not state how it is to be used (\"", key,
+       "\" is not set): name a preset, one of ", joined(preset_names()), ", or give the settings");
 }
 
 int Settings::choice(const std::string& key, std::initializer_list<std::string_view> choices,
