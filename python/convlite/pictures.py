@@ -5,7 +5,7 @@ import os
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from .errors import FileError, InvalidArgumentError
 
@@ -25,16 +25,16 @@ def from_image(image: Image.Image) -> Pixels:
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
-def read_picture(source: str | os.PathLike[str] | bytes) -> Pixels:
+def read_picture(source: str | os.PathLike[str] | bytes, name: str | None = None) -> Pixels:
     """Decodes a file, or a file's contents, to [height, width, 3] RGB, turned as its EXIF data says."""
-    name = "the picture" if isinstance(source, bytes) else f'"{os.fspath(source)}"'
+    name = name or ("the picture" if isinstance(source, bytes) else os.fspath(source))
     try:
         with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
             return from_image(image)
-    except Image.UnidentifiedImageError:
-        raise FileError(f"cannot read {name}: it is not a picture in a known format") from None
+    except UnidentifiedImageError:
+        raise FileError(f'cannot read "{name}": it is not a picture in a known format') from None
     except Exception as error:  # Pillow's decoders report damage with many kinds of exception.
-        raise FileError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from error
+        raise FileError(f'cannot read "{name}": {getattr(error, "strerror", None) or error}') from error
 
 
 def from_any(picture: object) -> Pixels:

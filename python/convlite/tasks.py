@@ -40,8 +40,8 @@ def presets() -> list[str]:
     return _native.presets()
 
 
-def read_names(path: str | os.PathLike[str]) -> list[str]:
-    """The lines of a UTF-8 file of class names."""
+def read_lines(path: str | os.PathLike[str]) -> list[str]:
+    """The lines of a UTF-8 file, however they end."""
     try:
         return Path(path).read_text("utf-8-sig").split("\n")
     except OSError as error:
@@ -51,19 +51,20 @@ def read_names(path: str | os.PathLike[str]) -> list[str]:
 
 
 def _encode(key: str, value: Any) -> bytes:
-    if key == "names":
-        value = "\n".join(read_names(value) if isinstance(value, (str, os.PathLike)) else value)
-    elif isinstance(value, (list, tuple, np.ndarray)):
-        value = ",".join(map(str, value))
+    if isinstance(value, (list, tuple, np.ndarray)):
+        value = ("\n" if key == "names" else ",").join(map(str, value))
     return str(value).encode(errors="surrogateescape")
 
 
-def _settings(model: Model, given: Mapping[str, Any]) -> dict[str, bytes]:
+def _settings(model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
     stated = stated_settings(model.path) if model.path is not None else {}
     if given.get("preset") is not None:
         stated = {key: value for key, value in stated.items() if key in ("names", "size")}
     chosen = stated | {key: value for key, value in given.items() if value is not None}
-    return {key: _encode(key, value) for key, value in chosen.items()}
+    if "names" in chosen:
+        names: Any = chosen["names"]
+        chosen["names"] = read_lines(names) if isinstance(names, (str, os.PathLike)) else list(names)
+    return chosen
 
 
 def _pixels(picture: Any) -> Any:
@@ -100,9 +101,9 @@ class Task(Generic[_Result]):
         self.model = model if isinstance(model, Model) else load(model, **options)
         self._open(_settings(self.model, {"preset": preset, "names": names, **settings}))
 
-    def _open(self, settings: dict[str, bytes]) -> None:
-        self._settings = settings
-        self._handle = self._native_type(self.model.handle, settings)
+    def _open(self, settings: dict[str, Any]) -> None:
+        self.settings = settings
+        self._handle = self._native_type(self.model.handle, {key: _encode(key, settings[key]) for key in settings})
         self._turn = threading.Lock()
         self.names = [name.decode(errors="replace") for name in self._handle.class_names()]
 
@@ -131,10 +132,10 @@ class Task(Generic[_Result]):
     def _wrap(self, result: Any) -> _Result:
         raise NotImplementedError
 
-    def __getstate__(self) -> tuple[Model, dict[str, bytes]]:
-        return self.model, self._settings
+    def __getstate__(self) -> tuple[Model, dict[str, Any]]:
+        return self.model, self.settings
 
-    def __setstate__(self, state: tuple[Model, dict[str, bytes]]) -> None:
+    def __setstate__(self, state: tuple[Model, dict[str, Any]]) -> None:
         self.model, settings = state
         self._open(settings)
 

@@ -1,0 +1,42 @@
+"""The arguments that name a model and say where it runs."""
+
+import argparse
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from .. import InvalidArgumentError, Model, load
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is not a positive number")
+    return int(text)
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", help="an ONNX file, a Darknet cfg, or hf:OWNER/NAME[/FILE]")
+    parser.add_argument("--weights", metavar="FILE", help="for a cfg; by default the .weights file beside it")
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", default="auto", help="cpu, cuda, cuda:N, or auto (the default)")
+    parser.add_argument("--precision", choices=["fp32", "fp16", "bf16"], help="by default the model's own")
+    parser.add_argument("--threads", type=positive, metavar="N", help="on the CPU; by default all")
+
+
+def device_options(args: argparse.Namespace) -> dict[str, Any]:
+    return {"device": args.device, "precision": args.precision, "threads": args.threads}
+
+
+def load_model(args: argparse.Namespace) -> Model:
+    return load(args.model, weights=args.weights, **device_options(args))
+
+
+def model_files(args: argparse.Namespace) -> list[str | Path]:
+    return [args.model, args.weights or Path(args.model).with_suffix(".weights")]
+
+
+def refuse_overwriting(output: Path, inputs: Iterable[str | Path | None]) -> None:
+    if output.exists() and any(each and Path(each).exists() and output.samefile(each) for each in inputs):
+        raise InvalidArgumentError(f'"{output}" is one of the inputs, and will not be overwritten')

@@ -1,0 +1,106 @@
+"""One command's pass over its pictures: the task, the progress bar, the failures and the report."""
+
+import argparse
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any, Self
+
+from PIL import Image
+
+from ... import presets
+from ...pictures import Pixels
+from ...records import to_record
+from ...tasks import Task
+from .. import arguments
+from ..report import complain, emit, with_progress
+from . import cluster
+from .running import run_here
+from .saving import Folder
+from .sources import Picture, is_video, pictures_in
+
+
+def _setting(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text} is not KEY=VALUE")
+    return key.strip(), value.strip()
+
+
+def add_task_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_model(parser)
+    arguments.add_device(parser)
+    add = parser.add_argument
+    add("--preset", metavar="NAME", help=f"for a model whose files do not say how to use it: {', '.join(presets())}")
+    add("--names", metavar="FILE", help="the classes' names, one a line")
+    add("--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help="any other setting")
+    add("--batch", type=arguments.positive, default=1, metavar="N", help="pictures in one run; by default 1")
+    add("--ray", nargs="?", const=cluster.LOCAL, metavar="ADDRESS", help="run on a Ray cluster, or start one here")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_task_arguments(parser)
+    parser.add_argument("pictures", nargs="+", metavar="PICTURE", help="pictures, videos, folders or quoted patterns")
+    parser.add_argument("--save", type=Path, metavar="DIR", help="draw the results into new files there")
+
+
+def class_text(entry: dict[str, Any]) -> str:
+    return f"class {entry['class']}" if entry["name"] is None else str(entry["name"])
+
+
+class Session:
+    """Iterates over the pictures that have a result, in order, and names the others on standard error."""
+
+    def __init__(self, kind: type[Task[Any]], args: argparse.Namespace, files: list[Picture], **settings: Any) -> None:
+        self.files = files
+        self.failures = 0
+        self._args = args
+        self._options = {"model": args.model, "weights": args.weights, **arguments.device_options(args)}
+        given = {"preset": args.preset, "names": args.names, **settings} | dict(args.set)
+        # Beside a cluster this task only checks the settings and knows the names.
+        self.task = kind(**self._options | given | ({"device": "cpu"} if args.ray else {}))
+        self._open = ExitStack()
+        save = getattr(args, "save", None)
+        self._folder = self._open.enter_context(closing(Folder(save))) if save else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._open.close()
+
+    @property
+    def status(self) -> int:
+        return 1 if self.failures else 0
+
+    def __iter__(self) -> Iterator[Picture]:
+        args, pictures = self._args, pictures_in(self.files)
+        if args.ray:
+            results = cluster.run_on_cluster(args.ray, self.task, self._options, pictures, args.batch)
+        else:
+            results = run_here(self.task, pictures, args.batch)
+        total = None if any(is_video(file.path) for file in self.files) else len(self.files)
+        for picture in with_progress(self._open.enter_context(closing(results)), total):
+            if picture.error is None:
+                yield picture
+            else:
+                self.failures += 1
+                complain(picture.error)
+
+    def report(
+        self,
+        picture: Picture,
+        describe: Callable[[dict[str, Any]], list[str]],
+        draw: Callable[[Pixels, Any], Image.Image],
+        **written: str,
+    ) -> None:
+        """Prints a result, with the names of the files `written` for it, and draws it if that was asked for."""
+        if self._folder is not None:
+            written["saved"] = self._folder.save(picture, draw(picture.load(), picture.result))
+        record: dict[str, Any] = {"picture": picture.path}
+        title = picture.path
+        if picture.frame is not None:
+            record |= {"frame": picture.frame.number, "seconds": round(picture.frame.seconds, 3)}
+            title += f", frame {picture.frame.number}"
+        record |= to_record(self.task, picture.result) | written
+        emit(self._args.json, record, [title, *describe(record), *(f"  wrote {path}" for path in written.values())])

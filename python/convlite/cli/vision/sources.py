@@ -1,0 +1,113 @@
+"""The files that a command's arguments stand for, and the pictures in them."""
+
+import glob
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ... import Error
+from ...extras import import_extra
+from ...pictures import Pixels, read_picture
+
+PICTURE_SUFFIXES = (
+    ".avif",
+    ".bmp",
+    ".gif",
+    ".heic",
+    ".jfif",
+    ".jpeg",
+    ".jpg",
+    ".pgm",
+    ".png",
+    ".ppm",
+    ".tif",
+    ".tiff",
+    ".webp",
+)
+VIDEO_SUFFIXES = (".avi", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv")
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A picture's place in a video."""
+
+    number: int
+    seconds: float
+    rate: Fraction
+
+
+@dataclass
+class Picture:
+    """A picture file, or one frame of a video. It ends with a `result`, or an `error` that says why not."""
+
+    path: str
+    frame: Frame | None = None
+    pixels: Pixels | None = None
+    contents: bytes | None = None  # The file, where it is decoded on another machine.
+    result: Any = None
+    error: str | None = None
+
+    def load(self) -> Pixels:
+        if self.pixels is None:
+            self.pixels = read_picture(self.path if self.contents is None else self.contents, self.path)
+        return self.pixels
+
+
+def is_video(path: str) -> bool:
+    return Path(path).suffix.lower() in VIDEO_SUFFIXES
+
+
+def _is_media(path: str) -> bool:
+    return is_video(path) or Path(path).suffix.lower() in PICTURE_SUFFIXES
+
+
+def _expand(argument: str) -> list[str]:
+    if Path(argument).is_dir():
+        pattern = f"{glob.escape(argument.rstrip('/'))}/**"
+    elif not os.path.lexists(argument) and glob.escape(argument) != argument:
+        pattern = argument
+    else:
+        return [argument]
+    paths = glob.glob(pattern, recursive=True)  # noqa: PTH207 (Path.glob takes hidden files, but no absolute pattern)
+    return sorted(path for path in paths if _is_media(path) and not Path(path).is_dir())
+
+
+def list_files(arguments: Iterable[str]) -> list[Picture]:
+    """Files as they are given; the pictures and videos in folders, at any depth; and those that patterns match."""
+    files: list[Picture] = []
+    for argument in arguments:
+        found = [Picture(path) for path in _expand(argument)]
+        files += found or [Picture(argument, error=f'found no pictures or videos in "{argument}"')]
+    return files
+
+
+def _frames(path: str) -> Iterator[Picture]:
+    av = import_extra("av", "video")
+    # An open file, since FFmpeg would take a name with a colon for an address.
+    with Path(path).open("rb") as file, av.open(file) as container:
+        if not container.streams.video:
+            raise Error("it has no video stream")
+        stream = container.streams.video[0]
+        stream.thread_type = "AUTO"
+        rate = stream.average_rate or stream.guessed_rate or Fraction(25)
+        for number, frame in enumerate(container.decode(stream)):
+            upright = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+            seconds = float(number / rate) if frame.time is None else frame.time
+            yield Picture(path, Frame(number, seconds, rate), upright)
+
+
+def pictures_in(files: Iterable[Picture]) -> Iterator[Picture]:
+    """Each video gives its frames, decoded. Picture files are left for `Picture.load`."""
+    for file in files:
+        if file.error is not None or not is_video(file.path):
+            yield Picture(file.path, error=file.error)
+            continue
+        try:
+            yield from _frames(file.path)
+        except Exception as error:  # FFmpeg reports damage with many kinds of exception.
+            yield Picture(file.path, error=f'cannot read "{file.path}": {getattr(error, "strerror", None) or error}')
