@@ -1,5 +1,6 @@
 #include "cpu/backend.hpp"
 
+#include "cpu/chain/chain.hpp"
 #include "cpu/host.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/machine.hpp"
@@ -28,21 +29,22 @@ class CpuExecutor final : public Executor {
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(const Threads& threads) : machine_{*choose_target().routines, Team(threads), level2_bytes()} {}
+  explicit CpuBackend(Machine machine) : machine_(std::move(machine)) {}
 
   std::shared_ptr<Device> device() const override { return host_device(); }
 
   Graph optimise(const Graph& graph, std::optional<DType> precision) const override {
-    return passes::optimise(graph, precision, [](DType) { return DType::F32; });
+    return fuse_chains(passes::optimise(graph, precision, [](DType) { return DType::F32; }), machine_, kernels());
   }
 
   std::span<const Kernel> kernels() const override {
     // The reference comes last, for integer arithmetic and whatever else is rare.
     static const std::array kTable{
-        kDepthwiseKernel,    kConvolutionKernel, kLocalKernel,       kMatMulKernel,      kCopyKernel,
-        kCastKernel,         kUnaryKernel,       kBinaryKernel,      kCompareKernel,     kSelectKernel,
-        kPoolKernel,         kResampleKernel,    kReduceKernel,      kSoftmaxKernel,     kLayerNormKernel,
-        kReadPicturesKernel, kLabelPixelsKernel, kDecodeBoxesKernel, kSelectBoxesKernel, kReferenceKernel,
+        kChainKernel,     kDepthwiseKernel,    kConvolutionKernel, kLocalKernel,       kMatMulKernel,
+        kCopyKernel,      kCastKernel,         kUnaryKernel,       kBinaryKernel,      kCompareKernel,
+        kSelectKernel,    kPoolKernel,         kResampleKernel,    kReduceKernel,      kSoftmaxKernel,
+        kLayerNormKernel, kReadPicturesKernel, kLabelPixelsKernel, kDecodeBoxesKernel, kSelectBoxesKernel,
+        kReferenceKernel,
     };
     return kTable;
   }
@@ -63,6 +65,10 @@ const Machine& machine_of(const Workshop& workshop) {
   return static_cast<const CpuBackend&>(workshop.backend).machine();
 }
 
-std::shared_ptr<Backend> make_backend(const Threads& threads) { return std::make_shared<CpuBackend>(threads); }
+std::shared_ptr<Backend> make_backend(const Machine& machine) { return std::make_shared<CpuBackend>(machine); }
+
+std::shared_ptr<Backend> make_backend(const Threads& threads) {
+  return make_backend(Machine{*choose_target().routines, Team(threads), level2_bytes()});
+}
 
 }  // namespace convlite::cpu

@@ -5,6 +5,7 @@
 
 namespace convlite::cpu {
 
+extern const Kernel kChainKernel;
 extern const Kernel kDepthwiseKernel;
 extern const Kernel kConvolutionKernel;
 extern const Kernel kLocalKernel;

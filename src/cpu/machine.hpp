@@ -16,6 +16,10 @@ struct Machine {
 
 /// Launches keep a copy.
 const Machine& machine_of(const Workshop& workshop);
+std::shared_ptr<Backend> make_backend(const Machine& machine);
+
+/// For cost models: from another core's cache, or from the shared one.
+inline constexpr double kCyclesToFetchFloat = 0.25;
 
 struct Range {
   int64_t begin = 0;

@@ -53,6 +53,7 @@ struct Worker;
 struct alignas(kCacheLine) Seat {
   uint64_t range;  // Atomic: the first task in the low half, and the end in the high.
   Job* job;
+  const void* body;
   Worker* worker;
   int index;
   int core;
@@ -66,13 +67,12 @@ struct Job {
   void work(int seat) noexcept {
     try {
       Share share(*this, seat);
-      call(body, share);
+      call(seats[seat].body, share);
     } catch (...) {
       if (!failed.exchange(true)) failure = std::current_exception();
     }
   }
 
-  const void* body;
   void (*call)(const void* body, Share& share);
   Seat* seats;
   int seat_count;
@@ -188,7 +188,11 @@ class Pool {
       void* offered = nullptr;
       while (spin_until([&] { return (offered = self.mailbox.load(std::memory_order_relaxed)) != nullptr; })) {
         auto* seat = static_cast<Seat*>(offered);
+        // All of this was just written by another core, so the misses are started together.
+        __builtin_prefetch(seat, 1);
         if (!self.mailbox.compare_exchange_strong(offered, Worker::busy(seat))) continue;
+        for (size_t line = 0; line < 4; ++line)
+          __builtin_prefetch(static_cast<const char*>(seat->body) + line * kCacheLine);
         if (seat->core != core) {
           core = seat->core;
           run_on(core == kUnpinned ? std::span(cores) : std::span<const int>(&core, 1));
@@ -252,10 +256,10 @@ void Team::run(int64_t tasks, const void* body, void (*call)(const void* body, S
   const Occupancy occupancy;
   std::array<Seat, kMaxThreads> seats;
   const int count = int(std::min<int64_t>(size_, tasks));
-  Job job{body, call, seats.data(), count};
+  Job job{call, seats.data(), count};
   for (int i = 0; i < count; ++i) {
     const uint64_t range = uint64_t(tasks * i / count) | uint64_t(tasks * (i + 1) / count) << 32;
-    seats[i] = {range, &job, nullptr, i, affinity_.empty() ? kUnpinned : affinity_[i]};
+    seats[i] = {range, &job, body, nullptr, i, affinity_.empty() ? kUnpinned : affinity_[i]};
   }
   if (count > 1) Pool::get().recruit(job);
   job.work(0);

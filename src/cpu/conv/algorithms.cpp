@@ -20,17 +20,23 @@ Format format(const Problem& problem, int index) {
 }
 
 Launch prepare(const Problem& problem, Workshop& workshop) {
-  const Geometry geometry(problem);
-  if (!suits_winograd(geometry)) return prepare_direct(problem, workshop);
-  const Routines& simd = machine_of(workshop).simd;
-  std::vector<std::pair<double, const Winograd*>> by_cost{{direct_cycles(geometry, simd), nullptr}};
-  for (const Winograd& each : simd.winograd) by_cost.emplace_back(winograd_cycles(geometry, simd, each), &each);
-  std::ranges::sort(by_cost);
-  const Winograd* chosen = by_cost[workshop.choose(by_cost.size())].second;
-  return chosen != nullptr ? prepare_winograd(problem, workshop, *chosen) : prepare_direct(problem, workshop);
+  const std::vector<Algorithm> algorithms = algorithms_by_cost(Geometry(problem), machine_of(workshop).simd);
+  return prepare_convolution(problem, workshop, algorithms[workshop.choose(algorithms.size())].winograd);
 }
 
 }  // namespace
+
+std::vector<Algorithm> algorithms_by_cost(const Geometry& geometry, const Routines& simd) {
+  std::vector<Algorithm> algorithms{{direct_cycles(geometry, simd), nullptr}};
+  if (!suits_winograd(geometry)) return algorithms;
+  for (const Winograd& each : simd.winograd) algorithms.push_back({winograd_cycles(geometry, simd, each), &each});
+  std::ranges::sort(algorithms, {}, &Algorithm::cycles);
+  return algorithms;
+}
+
+Launch prepare_convolution(const Problem& problem, Workshop& workshop, const Winograd* winograd) {
+  return winograd != nullptr ? prepare_winograd(problem, workshop, *winograd) : prepare_direct(problem, workshop);
+}
 
 bool is_f32_convolution(const Problem& problem) {
   const Operand& input = problem.input(ops::kInput);

@@ -13,6 +13,13 @@ bool suits_winograd(const Geometry& geometry);
 Launch prepare_winograd(const Problem& problem, Workshop& workshop, const Winograd& transforms);
 double winograd_cycles(const Geometry& geometry, const Routines& simd, const Winograd& transforms);
 
+struct Algorithm {
+  double cycles;
+  const Winograd* winograd;  ///< Null for the direct product.
+};
+std::vector<Algorithm> algorithms_by_cost(const Geometry& geometry, const Routines& simd);
+Launch prepare_convolution(const Problem& problem, Workshop& workshop, const Winograd* winograd);
+
 /// Whether `problem` is a float32 `ops::Conv` that reads at least one input element.
 bool is_f32_convolution(const Problem& problem);
 /// Packed filters, and channels-last images.

@@ -11,7 +11,7 @@ class Depthwise {
   Depthwise(const Problem& problem, Workshop& workshop)
       : machine_(machine_of(workshop)),
         geometry_(problem),
-        filters_(problem, 0, workshop, {machine_.simd, 1, geometry_.out.channels, 1},
+        filters_(problem, workshop, {machine_.simd, 1, geometry_.out.channels, 1},
                  {"depthwise", 1 + geometry_.conv.window.taps()}, scratch_bytes_),
         finish_(geometry_.conv.epilogue, false) {
     // The layers around this one split their work by columns when those outnumber the pixels. Doing the same leaves

@@ -27,7 +27,7 @@ class Direct {
   Direct(const Problem& problem, Workshop& workshop)
       : machine_(machine_of(workshop)),
         geometry_(problem),
-        filters_(problem, 0, workshop, {machine_.simd, geometry_.conv.groups, geometry_.group_outputs()},
+        filters_(problem, workshop, {machine_.simd, geometry_.conv.groups, geometry_.group_outputs()},
                  {"panels", 1 + depth_of(geometry_)}, scratch_bytes_),
         tiling_(machine_, filters_.panels(), workload_of(geometry_)),
         loader_(choose_loader(problem, machine_.simd, tiling_.block_rows())),

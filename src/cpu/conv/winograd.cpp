@@ -72,7 +72,7 @@ class WinogradConvolution {
         transforms_(transforms),
         geometry_(problem),
         tiles_(geometry_, transforms.tile),
-        filters_(problem, 0, workshop, {machine_.simd, geometry_.conv.groups, geometry_.group_outputs()},
+        filters_(problem, workshop, {machine_.simd, geometry_.conv.groups, geometry_.group_outputs()},
                  form_of(transforms, tiles_.points, geometry_.group_inputs()), scratch_bytes_),
         tiling_(machine_, filters_.panels(), workload()),
         reduction_(Reduction::adjacent(geometry_.group_inputs())),

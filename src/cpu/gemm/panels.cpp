@@ -25,9 +25,9 @@ Panels::Panels(const Routines& simd, int64_t groups, int64_t group_columns, int 
   }
 }
 
-Filters::Filters(const Problem& problem, int first) : first_input(first) {
+Filters::Filters(const Problem& problem) {
   take_bias_and_scale(problem);
-  const Operand& operand = problem.input(first + ops::kWeight);
+  const Operand& operand = problem.input(ops::kWeight);
   const int rank = operand.shape.rank();
   shape = operand.shape.sub(rank - 4, rank);
   strides = operand.strides.sub(rank - 4, rank);
@@ -42,15 +42,15 @@ Filters Filters::matrix(int64_t depth, int64_t columns, int64_t pitch, int64_t s
 }
 
 void Filters::take_bias_and_scale(const Problem& problem) {
-  bias = block_of(problem.input(first_input + ops::kBias));
-  scale = block_of(problem.input(first_input + ops::kScale));
+  bias = block_of(problem.input(ops::kBias));
+  scale = block_of(problem.input(ops::kScale));
 }
 
 Filters Filters::bound(const Call& call) const {
   Filters result = *this;
   for (const auto& [block, index] :
        {std::pair(&result.weight, ops::kWeight), {&result.bias, ops::kBias}, {&result.scale, ops::kScale}}) {
-    if (block->data == nullptr) block->data = call.input(first_input + index);
+    if (block->data == nullptr) block->data = call.input(index);
   }
   return result;
 }
@@ -85,17 +85,14 @@ void Filters::pack(const Routines& simd, const Panel& panel, float* to) const {
   simd.binary(ops::Binary::Kind::Mul, rows, {factors.data()}, rows, {depth(), width});
 }
 
-PackedFilters::PackedFilters(const Problem& problem, int first_input, Workshop& workshop, Panels panels, Form form,
+PackedFilters::PackedFilters(const Problem& problem, Workshop& workshop, Panels panels, Form form,
                              size_t& scratch_bytes)
-    : machine_(machine_of(workshop)),
-      filters_(problem, first_input),
-      panels_(std::move(panels)),
-      form_(std::move(form)) {
+    : machine_(machine_of(workshop)), filters_(problem), panels_(std::move(panels)), form_(std::move(form)) {
   const int64_t floats = panels_.total_width() * form_.rows;
   const int64_t plain_total = plain_floats() * machine_.team.size();
   std::vector<Tensor> sources;
   for (const int index : {ops::kWeight, ops::kBias, ops::kScale}) {
-    const Operand& operand = problem.input(first_input + index);
+    const Operand& operand = problem.input(index);
     if (operand && !operand.constant) {
       variable_ = {scratch_bytes, floats};
       plain_ = {scratch_bytes, plain_total};

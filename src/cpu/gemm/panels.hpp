@@ -33,8 +33,8 @@ class Panels {
 /// Weights [O, I, Kh, Kw] with an optional bias and scale, each of any float type and strides.
 struct Filters {
   Filters() = default;
-  /// From the operands from `first` on, in the order of `ops::ProductInput`. Only constants have their addresses yet.
-  explicit Filters(const Problem& problem, int first = 0);
+  /// From a convolution's operands. Only constants have their addresses yet.
+  explicit Filters(const Problem& problem);
   /// A float32 matrix of `depth` rows, whose address is left to the caller.
   static Filters matrix(int64_t depth, int64_t columns, int64_t pitch, int64_t step);
   void take_bias_and_scale(const Problem& problem);
@@ -45,7 +45,6 @@ struct Filters {
   /// Writes a panel, with the scale folded in and the weights in the order [Kh, Kw, I].
   void pack(const Routines& simd, const Panel& panel, float* to) const;
 
-  int first_input = 0;
   Shape shape;
   Shape strides;
   Block weight;
@@ -63,8 +62,7 @@ class PackedFilters {
     std::function<void(const Panel& panel, const float* plain, float* to)> transform = {};
   };
 
-  PackedFilters(const Problem& problem, int first_input, Workshop& workshop, Panels panels, Form form,
-                size_t& scratch_bytes);
+  PackedFilters(const Problem& problem, Workshop& workshop, Panels panels, Form form, size_t& scratch_bytes);
 
   const Panels& panels() const { return panels_; }
   /// Every panel, for this run.

@@ -3,7 +3,6 @@
 namespace convlite::cpu {
 namespace {
 
-constexpr double kCyclesToFetchFloat = 0.25;  // From another core's cache, or the shared one.
 constexpr int64_t kLevel1Floats = 8192;
 constexpr double kTaskCycles = 16000;
 

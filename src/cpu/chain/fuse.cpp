@@ -1,0 +1,144 @@
+#include "cpu/chain/chain.hpp"
+#include "cpu/conv/algorithms.hpp"
+#include "cpu/kernels.hpp"
+#include "graph/rewrite.hpp"
+#include "ops/spatial.hpp"
+
+namespace convlite::cpu {
+namespace {
+
+/// Whether an operator can work on any band of rows by itself, and each band reads some row.
+bool works_in_bands(const Problem& problem) {
+  const auto is_usual = [](const ops::WindowAxis& axis) {
+    return std::min(axis.pad_begin, axis.pad_end) >= 0 && std::max(axis.pad_begin, axis.pad_end) < axis.span();
+  };
+  const Operand& out = problem.output();
+  if (out.shape.rank() != 4 || out.shape.count() == 0 || !is_f32(out)) return false;
+  if (const auto* conv = problem.op.as<ops::Conv>()) {
+    const auto is_fixed = [&](int index) { return !problem.input(index) || problem.input(index).constant; };
+    return conv->kind == ops::Conv::Kind::Plain && is_usual(conv->window.y) && is_fixed(ops::kWeight) &&
+           is_fixed(ops::kBias) && is_fixed(ops::kScale);
+  }
+  if (const auto* pool = problem.op.as<ops::Pool>()) {
+    return is_usual(pool->window.y) && !(pool->ceil && pool->kind == ops::Pool::Kind::AverageWithPadding);
+  }
+  return problem.op.as<ops::Unary>() != nullptr || problem.op.as<ops::Binary>() != nullptr;
+}
+
+std::optional<Link> link_for(const Graph& graph, const Node& node, const Routines& simd,
+                             std::span<const Kernel> kernels) {
+  const auto operand = [&](Value value) {
+    const Tensor* constant = graph.constant(value);
+    return value ? Operand{Layout::row_major(graph.type(value)), true, constant != nullptr ? *constant : Tensor{}}
+                 : Operand{};
+  };
+  Problem problem{node.op, {}, {operand(node.outputs[0])}};
+  for (const Value input : node.inputs) problem.inputs.push_back(operand(input));
+  if (!works_in_bands(problem)) return std::nullopt;
+  const Kernel& kernel = *std::ranges::find_if(kernels, [&](const Kernel& each) { return each.accepts(problem); });
+  if (kernel.name == kReferenceKernel.name) return std::nullopt;
+  const Winograd* winograd =
+      kernel.name == kConvolutionKernel.name ? algorithms_by_cost(Geometry(problem), simd)[0].winograd : nullptr;
+  return Link{std::move(problem), &kernel, -1, winograd};
+}
+
+/// Estimates, in cycles.
+class Costs {
+ public:
+  explicit Costs(const Machine& machine) : machine_(machine), threads_(machine.team.size()) {}
+
+  /// For threads to meet after a step, and for its result to reach the next.
+  double handover(const Link& link) const {
+    const double kMeeting = 4000;
+    const double floats = double(link.result().count()) / double(threads_);
+    const double cached = std::min(floats, level2_floats() / 3);
+    return (threads_ > 1 ? kMeeting : 0) + (floats - cached) * 2 * kCyclesToFetchFloat;
+  }
+
+  /// The busiest thread's time.
+  double of(const Chain& chain) const {
+    if (chain.links.size() == 1) return alone(chain.links[0]);
+    const int64_t batch = chain.links[0].result()[0];
+    const int64_t bands = chain.band_count(machine_);
+    const int64_t each = ceil_div(batch * bands, threads_);
+    // A thread has some whole pictures, and a stretch of another whose edges its neighbours compute too.
+    const int64_t pictures = each / bands;
+    const int64_t rest = each % bands;
+    const int64_t first = (bands - rest + 1) / 2 * int64_t{threads_ > 2} + (bands - rest) * int64_t{threads_ <= 2};
+    const std::vector<Range> made = chain.rows_to_make(
+        rest > 0 ? Range{chain.band(bands, first).begin, chain.band(bands, first + rest - 1).end} : Range{});
+    double cycles = 0;
+    double all_weights = 0;
+    for (size_t i = 0; i < made.size(); ++i) {
+      const Link& link = chain.links[i];
+      cycles += work(link) / double(batch) * (double(pictures) + double(made[i].size()) / double(link.result()[2]));
+      all_weights += weights(link);
+    }
+    constexpr double kCall = 600;
+    const double fetches = all_weights > level2_floats() / 3 ? double(each) : 1;
+    return cycles + all_weights * kCyclesToFetchFloat * fetches + kCall * double(each) * double(made.size());
+  }
+
+ private:
+  double level2_floats() const { return double(machine_.level2_bytes) / sizeof(float); }
+
+  double alone(const Link& link) const {
+    const double by_rows = weights(link);
+    const double by_columns =
+        by_rows / double(threads_) + double(link.problem.input(0).shape.count() + link.result().count());
+    // Winograd's weights, being larger, pass by once for each block of tiles.
+    const double blocks = link.winograd != nullptr && by_rows > level2_floats() / 3
+                              ? double(link.result().count() / link.result()[1] / threads_) / 384
+                              : 1;
+    return work(link) / double(threads_) + std::min(by_rows * std::max(blocks, 1.0), by_columns) * kCyclesToFetchFloat;
+  }
+
+  double work(const Link& link) const {
+    if (link.kernel->name == kConvolutionKernel.name)
+      return algorithms_by_cost(Geometry(link.problem), machine_.simd)[0].cycles;
+    const auto size = double(link.rows_of(0).size);
+    return double(link.result().count()) / machine_.simd.lanes * (3 + size * size / 2);
+  }
+
+  static double weights(const Link& link) {
+    if (link.problem.op.as<ops::Conv>() == nullptr) return 0;
+    const int side = link.winograd != nullptr ? link.winograd->tile + 2 : 3;
+    return double(link.problem.input(ops::kWeight).shape.count()) * side * side / 9;
+  }
+
+  const Machine& machine_;
+  int64_t threads_;
+};
+
+}  // namespace
+
+Graph fuse_chains(const Graph& graph, const Machine& machine, std::span<const Kernel> kernels) {
+  if (0) return graph;
+  const Costs costs(machine);
+  const auto as_chain = [&](const Graph& owner, const Node& node) -> Chain {
+    if (const auto* chain = node.op.as<Chain>()) return *chain;
+    std::optional<Link> link = link_for(owner, node, machine.simd, kernels);
+    return link ? Chain{{std::move(*link)}} : Chain{};
+  };
+  return Rewriter::apply(graph, [&](Rewriter& rewriter, const Node& node, const Values& inputs) -> Values {
+    const Chain own = as_chain(graph, node);
+    for (size_t i = 0; i < inputs.size() && !own.links.empty(); ++i) {
+      const Node* producer =
+          inputs[i] && graph.use_count(node.inputs[i]) == 1 ? rewriter.target.producer(inputs[i]) : nullptr;
+      if (producer == nullptr) continue;
+      Chain chain = as_chain(rewriter.target, *producer);
+      if (chain.links.empty() || chain.links.size() == Chain::kMostLinks) continue;
+      const double apart = costs.of(chain) + costs.handover(chain.links.back()) + costs.of(own);
+      chain.links.push_back(own.links[0]);
+      chain.links.back().chained_input = int(i);
+      if (costs.of(chain) >= apart) continue;
+      Values all = producer->inputs;
+      for (size_t j = 0; j < inputs.size(); ++j) all.push_back(j == i ? Value{} : inputs[j]);
+      rewriter.target.set_label(producer->label);
+      return {rewriter.target.add(chain, all)};
+    }
+    return {};
+  });
+}
+
+}  // namespace convlite::cpu
