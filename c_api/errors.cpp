@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <array>
+#include <cstring>
 #include <new>
 
 #include "c_api/guard.hpp"
@@ -8,9 +10,13 @@ namespace {
 
 // Fixed, so that reporting a failure cannot fail, even as the thread exits.
 thread_local std::array<char, 8192> last_error{};
+thread_local uint64_t failures = 0;
 
 cvl_status record(cvl_status status, std::string_view message) noexcept {
-  last_error[message.copy(last_error.data(), last_error.size() - 1)] = '\0';
+  const size_t length = std::min(message.size(), last_error.size() - 1);
+  std::memmove(last_error.data(), message.data(), length);
+  last_error[length] = '\0';
+  ++failures;
   return status;
 }
 
@@ -30,8 +36,20 @@ cvl_status record_failure() noexcept {
   }
 }
 
+void call_back(const std::function<cvl_status()>& callback) {
+  const uint64_t failures_before = failures;
+  const cvl_status status = callback();
+  if (status == CVL_OK) return;
+  const ErrorCode code = status > CVL_OK && status <= CVL_INTERNAL_ERROR ? ErrorCode(status) : ErrorCode::Internal;
+  fail(code, failures != failures_before ? last_error.data() : "the callback failed without a message");
+}
+
 void refuse_null(const char* name) { fail(ErrorCode::InvalidArgument, "argument \"", name, "\" is null"); }
 
 }  // namespace convlite::c_api
 
 const char* cvl_last_error() { return convlite::c_api::last_error.data(); }
+
+cvl_status cvl_set_last_error(cvl_status status, const char* message) {
+  return convlite::c_api::record(status, message != nullptr ? message : "");
+}

@@ -1,6 +1,7 @@
 // The boundary of the C ABI: pointers are checked on the way in, and exceptions become statuses on the way out.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <utility>
 
@@ -21,6 +22,9 @@ cvl_status guard(Body body) noexcept {
     return record_failure();
   }
 }
+
+/// Calls the user's `callback`, and throws the failure that it returns.
+void call_back(const std::function<cvl_status()>& callback);
 
 [[noreturn]] void refuse_null(const char* name);
 

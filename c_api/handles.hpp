@@ -36,6 +36,7 @@ class UserData {
   UserData& operator=(const UserData&) = delete;
   ~UserData();
 
+  void* user() const { return user_; }
   /// The last step of an entry point, since a call that fails must not release anything.
   void adopt(void* user, cvl_release_fn release) noexcept {
     user_ = user;

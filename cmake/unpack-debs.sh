@@ -12,7 +12,7 @@ fetch() {
   apt-get -qq -o Dir::State::Lists="$state/lists" -o Dir::Cache="$state" -o Debug::NoLocking=true \
     -o APT::Sandbox::User="$(id -un)" "$@"
 }
-fetch update
+fetch update || true  # One unreachable source must not hide the others.
 fetch install --download-only --reinstall --no-install-recommends "$@"
 for archive in "$state"/archives/*.deb; do
   dpkg --extract "$archive" "$folder"

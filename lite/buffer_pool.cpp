@@ -5,6 +5,7 @@ namespace convlite {
 std::shared_ptr<void> BufferPool::allocate(size_t bytes) {
   constexpr size_t kMostBlocks = 64;
   Block block;
+  Block evicted;  // The user's allocator is never called under the lock.
   {
     const std::lock_guard lock(shelf_->mutex);
     std::vector<Block>& blocks = shelf_->blocks;
@@ -15,9 +16,11 @@ std::shared_ptr<void> BufferPool::allocate(size_t bytes) {
       block = std::move(*found);
       blocks.erase(std::next(found).base());
     } else if (!blocks.empty()) {
-      blocks.erase(blocks.begin());  // Sizes are changing: one out for each one in keeps the total flat.
+      evicted = std::move(blocks.front());  // Sizes are changing: one out for each one in keeps the total flat.
+      blocks.erase(blocks.begin());
     }
   }
+  evicted = {};
   if (!block.memory) block = {source_->allocate(bytes), bytes};
   void* data = block.memory.get();
   return {data, [block = std::move(block), weak = std::weak_ptr(shelf_)](void*) mutable {

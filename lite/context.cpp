@@ -1,6 +1,21 @@
 #include "lite/context.hpp"
 
+#include "lite/custom_kernel.hpp"
+
 namespace convlite {
+namespace {
+
+/// Views with gaps may interleave, so only dense tensors are known to meet.
+bool overlap(const Tensor& a, const Tensor& b) {
+  const auto reaches = [](const Tensor& from, const Tensor& to) {
+    return uintptr_t(to.data) - uintptr_t(from.data) < uintptr_t(from.extent().end);
+  };
+  const bool may_meet = a.data == b.data || (a.is_row_major() && b.is_row_major());
+  return may_meet && a.place == b.place && a.shape.count() > 0 && b.shape.count() > 0 &&
+         (reaches(a, b) || reaches(b, a));
+}
+
+}  // namespace
 
 void* Arena::reserve(int64_t bytes, Stream& stream) {
   if (!memory_ || bytes > bytes_) {
@@ -41,6 +56,11 @@ void Context::check(std::span<const Tensor> inputs, std::span<const Tensor> outp
   check_all("input", inputs, model_->inputs());
   for (size_t i = 0; i < inputs.size(); ++i) model_->check_input(i, inputs[i]);
   if (!outputs.empty()) check_all("output", outputs, model_->outputs());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const auto meets = [&](const Tensor& other) { return overlap(outputs[i], other); };
+    require(std::ranges::none_of(inputs, meets) && std::ranges::none_of(outputs.first(i), meets), "output \"",
+            model_->outputs()[i].name, "\" overlaps an input or another output");
+  }
 }
 
 const Context::Prepared& Context::prepare(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
@@ -64,7 +84,9 @@ const Context::Prepared& Context::prepare(std::span<const Tensor> inputs, std::s
     const Prepared* known = cache.find([&](const Prepared& each) { return each.plan->signature == signature_; });
     if (known != nullptr) return *known;
     std::shared_ptr<const Plan> plan = model_->plan(signature_);
-    std::unique_ptr<Executor> executor = model_->backend().make_executor(plan->program);
+    std::unique_ptr<Executor> executor = has_custom_step(plan->program)
+                                             ? make_stepwise_executor(plan->program)
+                                             : model_->backend().make_executor(plan->program);
     if (cache.is_full()) stream_->synchronize();  // Queued work may use the plan that goes.
     return cache.add({std::move(plan), std::move(executor)});
   };
@@ -104,7 +126,11 @@ void Context::launch(const Prepared& prepared, std::span<const Tensor> inputs, s
   addresses_.clear();
   for (const Tensor& input : inputs) addresses_.push_back(input.data);
   for (const Tensor& output : outputs.empty() ? made : outputs) addresses_.push_back(output.data);
-  prepared.executor->run(*stream_, arena, addresses_);
+  if (*launcher_) {
+    (*launcher_)(prepared.plan->program, *prepared.executor, *stream_, arena, addresses_);
+  } else {
+    prepared.executor->run(*stream_, arena, addresses_);
+  }
   if (outputs.empty()) outputs = std::move(made);
 }
 
@@ -132,7 +158,8 @@ void Context::to_host(const Tensor& from, const Tensor& to) {
   copy_elements(dense, to);
 }
 
-void Context::run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs) {
+void Context::run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs, const Launcher& launcher) {
+  launcher_ = &launcher;
   check(inputs, outputs);
   const Place place = model_->device().place();
   const auto is_resident = [&](const Tensor& tensor) { return tensor.place == place; };

@@ -22,6 +22,10 @@ class Arena {
 /// Serves one call at a time, and keeps its model alive.
 class Context {
  public:
+  /// Runs a program in place of `executor.run`.
+  using Launcher = std::function<void(const Program& program, Executor& executor, Stream& stream, void* arena,
+                                      std::span<void* const> externals)>;
+
   /// Runs on the caller's `stream` if one is given, and in `arena` if one is given.
   explicit Context(std::shared_ptr<const Model> model, std::optional<void*> stream = std::nullopt,
                    std::shared_ptr<Arena> arena = nullptr);
@@ -34,7 +38,7 @@ class Context {
   /// one tensor for each output, which is written; those must not overlap the inputs or each other.
   /// If every tensor is on a GPU the work is only queued on `stream()`; otherwise it is finished on return.
   /// A model whose shapes or branches depend on the data waits for the stream wherever they do.
-  void run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs);
+  void run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs, const Launcher& launcher = {});
 
   const Model& model() const { return *model_; }
   Stream& stream() { return *stream_; }
@@ -63,7 +67,8 @@ class Context {
   BufferPool host_memory_;
   Recent<Prepared, Model::kPlansKept> prepared_;
   Recent<Prepared, Model::kLaterSegmentsKept> later_segments_;
-  Signature signature_;  // These two are kept for their capacity.
+  const Launcher* launcher_ = nullptr;  // Of the call in progress.
+  Signature signature_;                 // These two are kept for their capacity.
   std::vector<void*> addresses_;
 };
 

@@ -21,6 +21,9 @@ struct Tuning {
   std::function<size_t(std::string_view kernel, const Problem& problem, size_t count)> variant = {};
 };
 
+/// The values are those of the C ABI.
+enum class LogLevel : int32_t { Debug = 10, Info = 20 };
+
 struct Options {
   /// "cpu", "cuda", "cuda:N", "auto", or "reference" for the operators' plain definitions.
   std::string device = "auto";
@@ -33,6 +36,8 @@ struct Options {
   /// The source of weights, arenas and outputs on the model's device; null for the device's own.
   std::shared_ptr<Allocator> allocator = {};
   Tuning tuning = {};
+  /// May be empty.
+  std::function<void(LogLevel level, const std::string& message)> log = {};
 };
 
 }  // namespace convlite

@@ -1,11 +1,15 @@
 #include "lite/plan.hpp"
 
+#include <chrono>
+
 #include "lite/arena.hpp"
+#include "lite/custom_kernel.hpp"
 
 namespace convlite {
 namespace {
 
 const Kernel& choose_kernel(const Backend& backend, const Tuning& tuning, const Problem& problem) {
+  if (kCustomKernel.accepts(problem)) return kCustomKernel;
   for (const Kernel& kernel : backend.kernels()) {
     if (kernel.name == tuning.kernel && kernel.accepts(problem)) return kernel;
   }
@@ -54,10 +58,24 @@ void prepare_steps(Plan& plan, const Backend& backend, const Options& options) {
   stream->synchronize();
 }
 
+void log_plan(const Plan& plan, std::chrono::steady_clock::duration time, const Options& options) {
+  std::string inputs;
+  for (const TensorType& input : plan.signature.inputs) inputs += text(inputs.empty() ? "" : ", ", input);
+  const Program& program = plan.program;
+  options.log(LogLevel::Info, text("planned (", inputs, ") in ", time / std::chrono::milliseconds(1), " ms: ",
+                                   program.steps.size(), " steps, and an arena of ", program.arena_bytes, " bytes"));
+  for (const Step& step : program.steps) {
+    options.log(LogLevel::Debug,
+                text(step.label, ": ", step.problem.op.name(), " to ", TensorType(step.problem.output()), " by ",
+                     step.kernel->name, " ", step.launch.detail));
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<const Plan> make_plan(const Network& network, const Signature& signature, const Backend& backend,
                                       const Options& options, std::shared_ptr<ConstantCache> cache) {
+  const auto start = std::chrono::steady_clock::now();
   auto plan = std::make_shared<Plan>(Plan{signature, {}, Constants(std::move(cache)), {}});
   const Types input_types(signature.inputs.begin(), signature.inputs.end());
   const Segment segment = trace_segment(signature.remainder ? signature.remainder->network : network, input_types,
@@ -70,6 +88,7 @@ std::shared_ptr<const Plan> make_plan(const Network& network, const Signature& s
       [&](const Problem& problem) -> const Kernel& { return choose_kernel(backend, options.tuning, problem); });
   prepare_steps(*plan, backend, options);
   lay_out_arena(plan->program);
+  if (options.log) log_plan(*plan, std::chrono::steady_clock::now() - start, options);
   return plan;
 }
 

@@ -8,6 +8,9 @@
  *            used during the call, and those that a query returns live as long as the handle that you asked.
  * Threads    Any number of threads may use a const handle at once. A call on a mutable handle must be the only call
  *            on it. Functions that take no handle are thread-safe.
+ * Callbacks  Each takes the `user` pointer that came with it. Where there is a `release` it may be null; if the call
+ *            succeeds it is called once, when the library is done with `user`. A callback must not use the model or
+ *            context that calls it, unless its comment allows that. C++ exceptions from callbacks are caught.
  * Units      Sizes of axes and strides count elements. Text is UTF-8.
  */
 #ifndef CONVLITE_H_
@@ -45,6 +48,9 @@ enum {
 
 /** The message of this thread's latest failure, valid until its next. Never null. */
 CVL_API const char* cvl_last_error(void);
+
+/** For a callback that fails: sets this thread's message, and returns `status` for the callback to return. */
+CVL_API cvl_status cvl_set_last_error(cvl_status status, const char* message);
 
 /** Says that the library no longer needs `user`. It may be called on any thread. */
 typedef void (*cvl_release_fn)(void* user);
@@ -162,6 +168,23 @@ CVL_API cvl_status cvl_options_set_precision(cvl_options* options, cvl_dtype pre
 CVL_API cvl_status cvl_options_set_threads(cvl_options* options, int32_t threads);
 /** The cores to which the library's threads are pinned while they serve the model; by default none. */
 CVL_API cvl_status cvl_options_set_affinity(cvl_options* options, const int32_t* cores, size_t count);
+
+/** Returns memory on the model's device, at a multiple of `alignment`; null if there is none. */
+typedef void* (*cvl_allocate_fn)(void* user, size_t bytes, size_t alignment);
+/** On a GPU, queued work may still be using the memory: wait for it, as `cudaFree` does. */
+typedef void (*cvl_deallocate_fn)(void* user, void* memory, size_t bytes);
+/** The source of packed weights, arenas and new outputs on the model's device. Many threads may call it at once. */
+CVL_API cvl_status cvl_options_set_allocator(cvl_options* options, cvl_allocate_fn allocate,
+                                             cvl_deallocate_fn deallocate, cvl_release_fn release, void* user);
+
+typedef int32_t cvl_log_level;
+enum {
+  CVL_LOG_DEBUG = 10, /**< Each step of a plan, with its kernel. */
+  CVL_LOG_INFO = 20   /**< Each plan that is made: its inputs, its size and the time that it took. */
+};
+typedef void (*cvl_log_fn)(void* user, cvl_log_level level, const char* message);
+/** Receives the model's messages, on any thread. Without it they go nowhere. */
+CVL_API cvl_status cvl_options_set_log(cvl_options* options, cvl_log_fn log, cvl_release_fn release, void* user);
 
 /* Models */
 
@@ -325,6 +348,63 @@ CVL_API const char* cvl_comparison_layer_name(const cvl_comparison* comparison);
 CVL_API const char* cvl_comparison_layer_operator(const cvl_comparison* comparison);
 CVL_API double cvl_comparison_layer_error(const cvl_comparison* comparison);
 
+/* Contexts */
+
+/** The state of running a model: bound tensors, an arena and a stream. A model's contexts share its weights.
+ *  While a run is in flight, every call but `wait` and `destroy` fails. */
+typedef struct cvl_context cvl_context;
+
+CVL_API cvl_status cvl_context_create(const cvl_model* model, cvl_context** context);
+/** Waits for a run in flight. */
+CVL_API void cvl_context_destroy(cvl_context* context);
+
+/** By default a context has a stream of its own: a run on GPU tensors follows the default stream's work, and is
+ *  finished on return. After this call, a run whose tensors are all on a GPU is only queued on `stream`, which must
+ *  outlive the context. */
+CVL_API cvl_status cvl_context_set_stream(cvl_context* context, cvl_stream stream);
+/** From now on the context keeps its temporaries in the arena of `other`, which may serve another model on the same
+ *  device. Contexts that share an arena take turns, from any threads. */
+CVL_API cvl_status cvl_context_share_arena(cvl_context* context, cvl_context* other);
+
+/** The context keeps a view of the tensor, which every run reads. Null unbinds. */
+CVL_API cvl_status cvl_context_bind_input(cvl_context* context, size_t index, const cvl_tensor* tensor);
+/** Every run joins the parts, which are on one device, along their first axis. */
+CVL_API cvl_status cvl_context_bind_batch(cvl_context* context, size_t index, const cvl_tensor* const* parts,
+                                          size_t count);
+/** Every run writes the tensor. Bind all outputs or none. Null unbinds. */
+CVL_API cvl_status cvl_context_bind_output(cvl_context* context, size_t index, const cvl_tensor* tensor);
+
+/** As `cvl_model_run`, on the bound tensors. */
+CVL_API cvl_status cvl_context_run(cvl_context* context);
+/** A view of an output of the latest run, which must have succeeded. Unless it was bound, no later run changes it. */
+CVL_API cvl_status cvl_context_output(cvl_context* context, size_t index, cvl_tensor** tensor);
+
+/** Called on a thread of the library once the run is over, on the device too. `message` is empty on success. The
+ *  callback may make any call on the context, `destroy` included. */
+typedef void (*cvl_completion_fn)(void* user, cvl_status status, const char* message);
+/** Starts a run and returns at once. If that succeeds, `completion` is called exactly once, unless it is null. */
+CVL_API cvl_status cvl_context_run_async(cvl_context* context, cvl_completion_fn completion, void* user);
+/** Waits for the run in flight, its callback and the context's stream. Reports an asynchronous run's failure once. */
+CVL_API cvl_status cvl_context_wait(cvl_context* context);
+
+/** One kernel launch of a plan. Layers that were fused make one step, and those that move no data make none.
+ *  The library owns the struct, and later versions may lengthen it. */
+typedef struct cvl_step {
+  size_t struct_size;
+  const char* layer;
+  const char* kernel;
+  const char* detail;       /**< The variant of the kernel. */
+  double microseconds;      /**< In a profile. */
+  const cvl_tensor* output; /**< In a dump: a row-major copy on the host, which `cvl_tensor_share` can keep. */
+} cvl_step;
+/** A status other than CVL_OK ends the call with that status. */
+typedef cvl_status (*cvl_step_fn)(void* user, const cvl_step* step);
+
+/** Runs several times on the bound tensors, and reports each step's typical time. */
+CVL_API cvl_status cvl_context_profile(cvl_context* context, cvl_step_fn visit, void* user);
+/** Runs step by step on the bound tensors, and reports each output of each step. */
+CVL_API cvl_status cvl_context_dump(cvl_context* context, cvl_step_fn visit, void* user);
+
 /* Graphs */
 
 /** A layer's attributes, by their names in ONNX. Integers also serve as floats. Setting a name again replaces it. */
@@ -341,6 +421,15 @@ CVL_API cvl_status cvl_attributes_set_floats(cvl_attributes* attributes, const c
 CVL_API cvl_status cvl_attributes_set_string(cvl_attributes* attributes, const char* name, const char* value);
 /** The tensor is copied. */
 CVL_API cvl_status cvl_attributes_set_tensor(cvl_attributes* attributes, const char* name, const cvl_tensor* value);
+
+/** Sorted. Null past the last. */
+CVL_API const char* cvl_attributes_name(const cvl_attributes* attributes, size_t index);
+/** These fail for an attribute that is absent, or of another kind. */
+CVL_API cvl_status cvl_attributes_get_int(const cvl_attributes* attributes, const char* name, int64_t* value);
+CVL_API cvl_status cvl_attributes_get_float(const cvl_attributes* attributes, const char* name, double* value);
+CVL_API cvl_status cvl_attributes_get_string(const cvl_attributes* attributes, const char* name, const char** value);
+/** A row-major copy on the host. Numbers and lists of them come as int64 or float64, of rank 0 and 1. */
+CVL_API cvl_status cvl_attributes_get_tensor(const cvl_attributes* attributes, const char* name, cvl_tensor** value);
 
 /** A network being built layer by layer. */
 typedef struct cvl_graph cvl_graph;
@@ -365,6 +454,41 @@ CVL_API cvl_status cvl_graph_add_layer(cvl_graph* graph, const char* op, const c
 CVL_API cvl_status cvl_graph_add_output(cvl_graph* graph, const char* name, cvl_value value);
 /** A model of the graph as it is now. */
 CVL_API cvl_status cvl_graph_build(const cvl_graph* graph, const cvl_options* options, cvl_model** model);
+
+/* Custom operators */
+
+/** This struct never changes. An input that is left out has the dtype 0. */
+typedef struct cvl_tensor_type {
+  cvl_dtype dtype;
+  int32_t rank;
+  int64_t shape[CVL_MAX_RANK];
+} cvl_tensor_type;
+
+/** Fills in the outputs' types. It is called whenever a plan is made. */
+typedef cvl_status (*cvl_shape_fn)(void* user, const cvl_attributes* attributes, const cvl_tensor_type* inputs,
+                                   size_t input_count, cvl_tensor_type* outputs, size_t output_count);
+/** Writes the outputs, which start uninitialised, or on a GPU queues that on `stream`. The tensors are row-major, have
+ *  the types that the shape rule saw whatever the model's precision, and are good for this call only. An input that is
+ *  left out is null. */
+typedef cvl_status (*cvl_compute_fn)(void* user, const cvl_attributes* attributes, const cvl_tensor* const* inputs,
+                                     size_t input_count, const cvl_tensor* const* outputs, size_t output_count,
+                                     cvl_stream stream);
+
+/** Zero it, then set `struct_size` to its `sizeof`. Many threads may call the functions at once. */
+typedef struct cvl_operator {
+  size_t struct_size;
+  void* user;
+  cvl_release_fn release;
+  cvl_shape_fn shape_rule;
+  cvl_compute_fn cpu; /**< Either may be null. This one also serves a layer whose inputs are all constant. */
+  cvl_compute_fn cuda;
+} cvl_operator;
+
+/** Layers that are loaded or added from now on, in the whole process, use this operator for `name`. In an ONNX file
+ *  that is "domain.Type", or "Type" in the default domain. It replaces any other, built-in ones too. */
+CVL_API cvl_status cvl_operator_register(const char* name, const cvl_operator* definition);
+/** Models and graphs that already use the operator keep it. */
+CVL_API cvl_status cvl_operator_unregister(const char* name);
 
 #ifdef __cplusplus
 }

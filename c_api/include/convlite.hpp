@@ -5,6 +5,7 @@
 
 #include <convlite.h>
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -34,6 +35,29 @@ Result result_of(Function function, Arguments... arguments) {
   Result result{};
   check(function(arguments..., &result));
   return result;
+}
+
+/// Calls `body` for a C callback, and turns an exception into the status to return.
+template <class Body>
+cvl_status status_of(Body body) noexcept {
+  try {
+    body();
+    return CVL_OK;
+  } catch (const Error& error) {
+    return cvl_set_last_error(error.status(), error.what());
+  } catch (const std::exception& error) {
+    return cvl_set_last_error(CVL_INTERNAL_ERROR, error.what());
+  } catch (...) {
+    return cvl_set_last_error(CVL_INTERNAL_ERROR, "a callback threw an exception");
+  }
+}
+
+/// Gives the library `state` as a callback's `user`, through `give(release, user)`.
+template <class State, class Give>
+void hand_over(State state, Give give) {
+  auto owned = std::make_unique<State>(std::move(state));
+  check(give([](void* user) { delete static_cast<State*>(user); }, owned.get()));
+  static_cast<void>(owned.release());  // NOLINT(bugprone-unused-return-value)
 }
 
 /// Owns a C handle, or nothing.
@@ -157,6 +181,35 @@ class Options : public Handle<cvl_options, cvl_options_destroy> {
     return set(cvl_options_set_affinity(get(), cores.data(), cores.size()));
   }
 
+  struct Allocator {
+    std::function<void*(size_t bytes, size_t alignment)> allocate;
+    std::function<void(void* memory, size_t bytes)> deallocate;
+  };
+  Options& allocator(Allocator functions) {
+    const cvl_allocate_fn allocate = [](void* user, size_t bytes, size_t alignment) {
+      void* memory = nullptr;
+      status_of([&] { memory = static_cast<Allocator*>(user)->allocate(bytes, alignment); });
+      return memory;
+    };
+    const cvl_deallocate_fn deallocate = [](void* user, void* memory, size_t bytes) {
+      status_of([&] { static_cast<Allocator*>(user)->deallocate(memory, bytes); });
+    };
+    hand_over(std::move(functions), [&](cvl_release_fn release, void* user) {
+      return cvl_options_set_allocator(get(), allocate, deallocate, release, user);
+    });
+    return *this;
+  }
+
+  using Log = std::function<void(cvl_log_level level, const char* message)>;
+  Options& log(Log function) {
+    const cvl_log_fn call = [](void* user, cvl_log_level level, const char* message) {
+      status_of([&] { (*static_cast<Log*>(user))(level, message); });
+    };
+    hand_over(std::move(function),
+              [&](cvl_release_fn release, void* user) { return cvl_options_set_log(get(), call, release, user); });
+    return *this;
+  }
+
  private:
   Options& set(cvl_status status) {
     check(status);
@@ -270,6 +323,63 @@ using Detector = Task<cvl_detector, Detections, cvl_detector_create, cvl_detecto
 using Segmenter = Task<cvl_segmenter, Tensor, cvl_segmenter_create, cvl_segmenter_destroy, cvl_segmenter_class_name,
                        cvl_segmenter_run>;
 
+class Context : public Handle<cvl_context, cvl_context_destroy> {
+ public:
+  explicit Context(const Model& model) : Handle(result_of<cvl_context*>(cvl_context_create, model.get())) {}
+
+  void set_stream(cvl_stream stream) { check(cvl_context_set_stream(get(), stream)); }
+  void share_arena(Context& other) { check(cvl_context_share_arena(get(), other.get())); }
+
+  /// A default-constructed tensor unbinds.
+  void bind_input(size_t index, const Tensor& tensor) { check(cvl_context_bind_input(get(), index, tensor.get())); }
+  void bind_output(size_t index, const Tensor& tensor) { check(cvl_context_bind_output(get(), index, tensor.get())); }
+  void bind_batch(size_t index, const TensorList& parts) {
+    check(cvl_context_bind_batch(get(), index, parts.data(), parts.size()));
+  }
+
+  void run() { check(cvl_context_run(get())); }
+  Tensor output(size_t index) { return Tensor::make(cvl_context_output, get(), index); }
+
+  /// Gets null on success.
+  using Completion = std::function<void(const Error* failure)>;
+  void run_async(Completion completion = {}) {
+    const cvl_completion_fn call = [](void* user, cvl_status status, const char* message) {
+      const std::unique_ptr<Completion> function(static_cast<Completion*>(user));
+      status_of([&] {
+        const Error failure(status, message);
+        if (*function) (*function)(status == CVL_OK ? nullptr : &failure);
+      });
+    };
+    hand_over(std::move(completion),
+              [&](cvl_release_fn, void* user) { return cvl_context_run_async(get(), call, user); });
+  }
+  void wait() { check(cvl_context_wait(get())); }
+
+  struct Step {
+    std::string layer;
+    std::string kernel;
+    std::string detail;
+    double microseconds;  ///< In a profile.
+    Tensor output;        ///< In a dump.
+  };
+  std::vector<Step> profile() { return steps(cvl_context_profile); }
+  std::vector<Step> dump() { return steps(cvl_context_dump); }
+
+ private:
+  std::vector<Step> steps(cvl_status (*run_steps)(cvl_context*, cvl_step_fn, void*)) {
+    const cvl_step_fn collect = [](void* user, const cvl_step* step) {
+      return status_of([&] {
+        Tensor output = step->output != nullptr ? Tensor::make(cvl_tensor_share, step->output) : Tensor();
+        static_cast<std::vector<Step>*>(user)->push_back(
+            {step->layer, step->kernel, step->detail, step->microseconds, std::move(output)});
+      });
+    };
+    std::vector<Step> all;
+    check(run_steps(get(), collect, &all));
+    return all;
+  }
+};
+
 class Attributes : public Handle<cvl_attributes, cvl_attributes_destroy> {
  public:
   Attributes() : Handle(result_of<cvl_attributes*>(cvl_attributes_create)) {}
@@ -320,6 +430,77 @@ class Graph : public Handle<cvl_graph, cvl_graph_destroy> {
     return Model(result_of<cvl_model*>(cvl_graph_build, get(), options.get()));
   }
 };
+
+struct TensorType {
+  cvl_dtype dtype = 0;  ///< 0 for an input that is left out.
+  Shape shape;
+};
+
+/// A custom operator. The functions may throw.
+struct Operator {
+  using ShapeRule =
+      std::function<std::vector<TensorType>(const cvl_attributes*, const std::vector<TensorType>& inputs)>;
+  using Compute = std::function<void(const cvl_attributes*, const std::vector<Tensor>& inputs,
+                                     const std::vector<Tensor>& outputs, cvl_stream stream)>;
+  ShapeRule shape_rule;
+  Compute cpu = {};
+  Compute cuda = {};
+};
+
+namespace detail {
+
+inline cvl_status infer(void* user, const cvl_attributes* attributes, const cvl_tensor_type* inputs, size_t input_count,
+                        cvl_tensor_type* outputs, size_t output_count) {
+  return status_of([&] {
+    std::vector<TensorType> given(input_count);
+    for (size_t i = 0; i < input_count; ++i) {
+      given[i] = {inputs[i].dtype, Shape(inputs[i].shape, inputs[i].shape + inputs[i].rank)};
+    }
+    const std::vector<TensorType> results = static_cast<Operator*>(user)->shape_rule(attributes, given);
+    if (results.size() != output_count) {
+      throw Error(CVL_INVALID_ARGUMENT, "the shape rule gives " + std::to_string(results.size()) +
+                                            " outputs, but the layer has " + std::to_string(output_count));
+    }
+    for (size_t i = 0; i < output_count; ++i) {
+      const Shape& shape = results[i].shape;
+      outputs[i] = {results[i].dtype, rank_of(shape), {}};
+      std::copy_n(shape.begin(), std::min<size_t>(shape.size(), CVL_MAX_RANK), outputs[i].shape);
+    }
+  });
+}
+
+template <Operator::Compute Operator::* kFunction>
+cvl_status compute(void* user, const cvl_attributes* attributes, const cvl_tensor* const* inputs, size_t input_count,
+                   const cvl_tensor* const* outputs, size_t output_count, cvl_stream stream) {
+  const auto share = [](const cvl_tensor* const* handles, size_t count) {
+    std::vector<Tensor> tensors(count);
+    for (size_t i = 0; i < count; ++i) {
+      if (handles[i] != nullptr) tensors[i] = Tensor::make(cvl_tensor_share, handles[i]);
+    }
+    return tensors;
+  };
+  return status_of([&] {
+    (static_cast<Operator*>(user)->*kFunction)(attributes, share(inputs, input_count), share(outputs, output_count),
+                                               stream);
+  });
+}
+
+}  // namespace detail
+
+inline void register_operator(const std::string& name, Operator op) {
+  cvl_operator definition{};
+  definition.struct_size = sizeof definition;
+  if (op.shape_rule) definition.shape_rule = detail::infer;
+  if (op.cpu) definition.cpu = detail::compute<&Operator::cpu>;
+  if (op.cuda) definition.cuda = detail::compute<&Operator::cuda>;
+  hand_over(std::move(op), [&](cvl_release_fn release, void* user) {
+    definition.release = release;
+    definition.user = user;
+    return cvl_operator_register(name.c_str(), &definition);
+  });
+}
+
+inline void unregister_operator(const std::string& name) { check(cvl_operator_unregister(name.c_str())); }
 
 }  // namespace cvl
 

@@ -2,6 +2,8 @@
 
 from ._native import Tensor
 from ._native import version as __version__
+from .context import Batch, Context, Intermediate, Timing
+from .custom import TensorType, register_operator, unregister_operator
 from .errors import (
     DeviceError,
     Error,
@@ -15,12 +17,15 @@ from .errors import (
 from .graph import Graph, Value
 from .inspection import Comparison, Description, compare, describe, operators
 from .model import Model, Port, load
-from .options import Device, devices
+from .options import Allocator, Device, devices
 from .tasks import Classifier, Detection, Detector, Prediction, Segmenter, presets
 
 __all__ = [
+    "Allocator",
+    "Batch",
     "Classifier",
     "Comparison",
+    "Context",
     "Description",
     "Detection",
     "Detector",
@@ -29,6 +34,7 @@ __all__ = [
     "Error",
     "FileError",
     "Graph",
+    "Intermediate",
     "InternalError",
     "InvalidArgumentError",
     "InvalidModelError",
@@ -38,6 +44,8 @@ __all__ = [
     "Prediction",
     "Segmenter",
     "Tensor",
+    "TensorType",
+    "Timing",
     "UnsupportedError",
     "Value",
     "__version__",
@@ -47,4 +55,6 @@ __all__ = [
     "load",
     "operators",
     "presets",
+    "register_operator",
+    "unregister_operator",
 ]

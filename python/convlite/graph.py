@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from . import _native
 from .errors import InvalidArgumentError
 from .model import Model
-from .options import Options
+from .options import Allocator, Log, Options
 
 _NO_VALUE = -1
 _OPEN = -1
@@ -86,12 +86,15 @@ class Graph:
         threads: int | None = None,
         *,
         affinity: Sequence[int] = (),
+        allocator: Allocator | None = None,
+        log: Log | None = None,
     ) -> Model:
         """A model of the graph as it is now. The arguments are those of `load`."""
-        return Model(partial(_replay, tuple(self._calls)), Options(device, precision, threads, tuple(affinity)))
+        options = Options(device, precision, threads, tuple(affinity), allocator, log)
+        return Model(partial(_replay, tuple(self._calls)), options, handle=self.open(options.native()))
 
     def open(self, options: _native.Options) -> _native.Model:
-        """The library's own handle, for a `Model` whose source is a file."""
+        """The library's own handle, for a `Model` to hold."""
         return self._handle.build(options)
 
     def _number(self, value: Any) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _native, hub
 from .errors import FileError, InvalidArgumentError
-from .options import Options
+from .options import Allocator, Log, Options
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 Opener = Callable[[_native.Options], _native.Model]
@@ -49,10 +49,12 @@ class Model:
     A pickled model holds its options and its source, which is a file's absolute path if it came from one.
     """
 
-    def __init__(self, opener: Opener, options: Options, path: Path | None = None) -> None:
+    def __init__(
+        self, opener: Opener, options: Options, path: Path | None = None, handle: _native.Model | None = None
+    ) -> None:
         self._recipe = (opener, options, path)
         self.path = path
-        self.handle = opener(options.native())
+        self.handle = handle or opener(options.native())
         self.device: str = self.handle.device()
         self.inputs = _ports(self.handle.inputs())
         self.outputs = _ports(self.handle.outputs())
@@ -65,9 +67,14 @@ class Model:
         give `Tensor`s on the same device; on a GPU the work is only queued, on their stream or else on `stream`.
         `out` takes tensors to write, in the same forms.
         """
+        inputs, out = self.arrange(inputs, out)
+        return self.handle.run(inputs, out, stream)
+
+    def arrange(self, inputs: Any, out: Any) -> tuple[Sequence[Any], Sequence[Any] | None]:
+        """The tensors of a run, in the order of the ports."""
         if out is not None:
             out = _in_order(out, self.outputs, self.handle.find_output)
-        return self.handle.run(_in_order(inputs, self.inputs, self.handle.find_input), out, stream)
+        return _in_order(inputs, self.inputs, self.handle.find_input), out
 
     def __reduce__(self) -> tuple[type["Model"], tuple[Opener, Options, Path | None]]:
         return Model, self._recipe
@@ -107,6 +114,8 @@ def load(
     *,
     weights: Source | None = None,
     affinity: Sequence[int] = (),
+    allocator: Allocator | None = None,
+    log: Log | None = None,
 ) -> Model:
     """Opens an ONNX model or a Darknet cfg, from a path or from its bytes.
 
@@ -117,6 +126,8 @@ def load(
         threads: The most CPU threads that one run uses; by default all that the process may use.
         weights: For a cfg; by default the .weights file beside it.
         affinity: The cores to which the library's threads are pinned while they serve this model.
+        allocator: The source of packed weights, arenas and new outputs on the device.
+        log: Gets a level and a message for each plan that is made, as `logging.getLogger().log` can.
     """
     if isinstance(source, str) and source.startswith(hub.PREFIX):
         source = hub.fetch(source)
@@ -128,4 +139,4 @@ def load(
         opener = partial(_open_file, path, None if weights is None else Path(weights).absolute())
     else:
         opener = partial(_open_bytes, _contents(source), None if weights is None else _contents(weights))
-    return Model(opener, Options(device, precision, threads, tuple(affinity)), path)
+    return Model(opener, Options(device, precision, threads, tuple(affinity), allocator, log), path)

@@ -4,10 +4,28 @@
 namespace convlite::python {
 namespace {
 
-cvl::Options make_options(const std::string& device, py::handle precision, int32_t threads, py::handle affinity) {
+cvl::Options::Allocator to_allocator(py::handle allocator) {
+  const auto allocate = [function = Held(allocator.attr("allocate"))](size_t bytes, size_t alignment) {
+    const py::gil_scoped_acquire locked;
+    return reinterpret_cast<void*>(function.get()(bytes, alignment).cast<uintptr_t>());
+  };
+  const auto deallocate = [function = Held(allocator.attr("deallocate"))](void* memory, size_t bytes) {
+    function.notify([&] { return py::make_tuple(reinterpret_cast<uintptr_t>(memory), bytes); });
+  };
+  return {allocate, deallocate};
+}
+
+cvl::Options make_options(const std::string& device, py::handle precision, int32_t threads, py::handle affinity,
+                          py::handle allocator, py::handle log) {
   cvl::Options options;
   options.device(device).threads(threads).affinity(to_vector<int32_t>(affinity));
   if (!precision.is_none()) options.precision(to_dtype(precision));
+  if (!allocator.is_none()) options.allocator(to_allocator(allocator));
+  if (!log.is_none()) {
+    options.log([function = Held(log)](cvl_log_level level, const char* message) {
+      function.notify([&] { return py::make_tuple(level, to_str(message)); });
+    });
+  }
   return options;
 }
 
@@ -31,16 +49,12 @@ py::dict metadata(const cvl::Model& model) {
   return notes;
 }
 
-std::string label(const char* role, const cvl_port* port) {
-  return port != nullptr ? std::string(role) + " \"" + cvl_port_name(port) + "\"" : std::string("an extra ") + role;
-}
-
 py::object run(const cvl::Model& model, const py::sequence& inputs, py::handle out, py::handle stream) {
   Exchange exchange(stream);
   std::vector<cvl::Tensor> read;
   std::vector<cvl::Tensor> written;
   for (const py::object input : inputs) {
-    read.push_back(exchange.read(input, label("input", cvl_model_input(model.get(), read.size()))));
+    read.push_back(exchange.read(input, port_label("input", cvl_model_input(model.get(), read.size()))));
   }
   py::list results;
   if (out.is_none()) {
@@ -48,7 +62,7 @@ py::object run(const cvl::Model& model, const py::sequence& inputs, py::handle o
     for (cvl::Tensor& output : written) results.append(exchange.give(std::move(output)));
   } else {
     for (const py::handle output : out) {
-      written.push_back(exchange.write(output, label("output", cvl_model_output(model.get(), written.size()))));
+      written.push_back(exchange.write(output, port_label("output", cvl_model_output(model.get(), written.size()))));
       results.append(output);
     }
     unlocked([&] { model.run_into(read, written, exchange.stream()); });

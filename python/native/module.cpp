@@ -12,9 +12,8 @@ void raise_error(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary
   try {
     if (thrown) std::rethrow_exception(thrown);
   } catch (const cvl::Error& error) {
-    const py::object type = py::module_::import("convlite.errors").attr("BY_STATUS")[py::int_(error.status())];
-    const std::string_view message = error.what();
-    py::set_error(type, checked(PyUnicode_DecodeUTF8(message.data(), Py_ssize_t(message.size()), "backslashreplace")));
+    const py::object exception = to_exception(error);
+    py::set_error(py::type::handle_of(exception), exception);
   }
 }
 
@@ -28,6 +27,16 @@ py::list list_devices() {
 }
 
 }  // namespace
+
+py::object to_exception(const cvl::Error& error) {
+  const py::object type = py::module_::import("convlite.errors").attr("BY_STATUS")[py::int_(error.status())];
+  const std::string_view message = error.what();
+  return type(checked(PyUnicode_DecodeUTF8(message.data(), Py_ssize_t(message.size()), "backslashreplace")));
+}
+
+std::string port_label(const char* role, const cvl_port* port) {
+  return port != nullptr ? std::string(role) + " \"" + cvl_port_name(port) + "\"" : std::string("an extra ") + role;
+}
 
 py::str to_str(const char* text) { return checked(PyUnicode_DecodeFSDefault(text)); }
 
@@ -63,5 +72,6 @@ PYBIND11_MODULE(_native, module) {
   bind_inspection(module);
   bind_tensor(module);
   bind_model(module);
+  bind_context(module);
   bind_vision(module);
 }

@@ -13,9 +13,16 @@ using namespace py::literals;
 void bind_inspection(py::module_& module);
 void bind_tensor(py::module_& module);
 void bind_model(py::module_& module);
+void bind_context(py::module_& module);
 void bind_vision(py::module_& module);
 
 [[noreturn]] inline void refuse(const std::string& message) { throw cvl::Error(CVL_INVALID_ARGUMENT, message); }
+
+/// The `convlite.Error` for a failure.
+py::object to_exception(const cvl::Error& error);
+
+/// As `input "x"`. The port is null for a tensor too many.
+std::string port_label(const char* role, const cvl_port* port);
 
 /// Text from the library, which may quote any bytes of a file.
 py::str to_str(const char* text);
@@ -42,5 +49,28 @@ auto unlocked(Call call) {
 
 /// A `cvl_release_fn` for a `PyObject*` whose reference the library holds.
 void release_object(void* object);
+
+/// An object for a callback to keep, which any thread may copy or drop without the GIL.
+class Held {
+ public:
+  explicit Held(py::handle object) : object_(object.inc_ref().ptr(), release_object) {}
+  py::handle get() const { return object_.get(); }
+
+  /// Takes the GIL, and calls the object with the tuple that `arguments` makes. A failure has no caller to go to.
+  template <class Arguments>
+  void notify(Arguments arguments) const {
+    if (Py_IsInitialized() == 0) return;
+    const py::gil_scoped_acquire locked;
+    const py::error_scope unrelated;  // Memory is also released while an exception unwinds.
+    try {
+      get()(*arguments());
+    } catch (py::error_already_set& error) {
+      error.discard_as_unraisable(py::reinterpret_borrow<py::object>(get()));
+    }
+  }
+
+ private:
+  std::shared_ptr<PyObject> object_;
+};
 
 }  // namespace convlite::python

@@ -1,5 +1,6 @@
 #include "formats/onnx/operators.hpp"
 
+#include "formats/onnx/custom.hpp"
 #include "formats/onnx/operators/table.hpp"
 
 namespace convlite::onnx {
@@ -36,6 +37,7 @@ Lowering import_node(std::string_view name, NodeSpec& node) {
 }
 
 Lowering make_lowering(std::string_view name, const Attributes& attributes, int input_count, int output_count) {
+  if (Lowering custom = custom_lowering(name, attributes, output_count)) return custom;
   NodeSpec node(attributes, kNewestOpset, input_count, output_count);
   return import_node(name, node);
 }

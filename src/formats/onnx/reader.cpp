@@ -1,6 +1,7 @@
 #include "formats/onnx/reader.hpp"
 
 #include "formats/onnx/control.hpp"
+#include "formats/onnx/custom.hpp"
 #include "formats/onnx/operators/table.hpp"
 #include "formats/onnx/scope.hpp"
 #include "formats/onnx/tensors.hpp"
@@ -173,7 +174,8 @@ class Reader {
     }
     layer.inlining = import_control(layer.kind, spec, graphs);
     if (layer.inlining) return;
-    layer.lower = import_node(layer.kind, spec);
+    layer.lower = custom_lowering(layer.kind, attributes, spec.output_count);
+    if (!layer.lower) layer.lower = import_node(layer.kind, spec);
     require(graphs.empty(), "it takes no graph as an attribute");
   }
 
