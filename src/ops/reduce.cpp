@@ -64,10 +64,11 @@ void Softmax::reference(const Tensors& in, const Tensors& out) const {
     double largest = -kInfinity;
     for (int64_t i = 0; i < length; ++i) largest = std::max(largest, in[0].real(at.with(axis, i)));
     const auto exponent = [&](int64_t i) { return (in[0].real(at.with(axis, i)) - largest) / temperature; };
-    double sum = 0;
-    for (int64_t i = 0; i < length; ++i) sum += std::exp(exponent(i));
+    double excess = -1;  // The sum less the largest term, which is one and would swamp the others' bits.
+    for (int64_t i = 0; i < length; ++i) excess += exponent(i) == 0 ? 1 : 0;
+    for (int64_t i = 0; i < length; ++i) excess += exponent(i) == 0 ? 0 : std::exp(exponent(i));
     for (int64_t i = 0; i < length; ++i) {
-      out[0].set_real(at.with(axis, i), logarithm ? exponent(i) - std::log(sum) : std::exp(exponent(i)) / sum);
+      out[0].set_real(at.with(axis, i), logarithm ? exponent(i) - std::log1p(excess) : std::exp(exponent(i)) / (1 + excess));
     }
   });
 }

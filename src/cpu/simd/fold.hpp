@@ -107,7 +107,10 @@ inline void softmax(Source in, float factor, bool logarithm, Sink out, Extent ex
           return term;
         });
     const Vector scale = splat(logarithm ? 1 : 1 / sum);
-    const Vector shift = splat(logarithm ? -std::log(sum) : 0);
+    // Near one, the sum has lost the bits of all terms but the largest, and the logarithm consists of them.
+    const auto lesser_term = [](Vector x, int64_t, auto) CONVLITE_LAMBDA { return hn::IfThenElseZero(x < zero(), decay(x)); };
+    const float excess = logarithm && sum < 2 ? Folder<Fold::Sum>::row(out.data, extent.columns, lesser_term) : sum - 1;
+    const Vector shift = splat(logarithm ? -std::log1p(excess) : 0);
     for_each_vector({1, extent.columns}, [=](int64_t, int64_t i, auto lanes) CONVLITE_LAMBDA {
       lanes.store(hn::MulAdd(lanes.load(out.data + i), scale, shift), out.data + i);
     });

@@ -1,0 +1,94 @@
+"""ONNX's own node tests, through convlite.backend. Each is answered rightly, or refused by name."""
+
+import re
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+from onnx_models import one_node, onnx, open_peer, random
+
+import convlite
+from convlite import backend
+
+LEAST_PASSED = 1100
+ROLES = ("input", "output")
+
+# These stored answers are not what the specification gives. Such a case is held to ONNX Runtime's answer instead.
+CONTRADICTED = re.compile(
+    # Counts the overhang of the last window as padding, unlike the other tests of ceil_mode.
+    r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+    # Expects log(1 + tiny) to be tiny, though the written-out graph rounds the sum to 1 first.
+    r"|logsoftmax_small_log_probability_float(32|64)_.*_expanded(_ver18)?$"
+    # Wraps where the specification saturates, in some releases of onnx.
+    r"|qlinearmatmul_.*_int8_float32"
+)
+
+
+@pytest.fixture(scope="module")
+def cases():
+    from onnx.backend.test.loader import load_model_tests
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return load_model_tests(kind="node")
+
+
+def contents(case):
+    """The model and its pairs of inputs and outputs. Older releases of onnx keep them in files."""
+    if case.model is not None:
+        return case.model, case.data_sets
+    folder = Path(case.model_dir)
+    data_sets = (
+        [map(onnx.load_tensor, sorted(data.glob(f"{role}_*.pb"), key=lambda p: (len(p.name), p))) for role in ROLES]
+        for data in folder.glob("test_data_set_*")
+    )
+    return onnx.load(folder / "model.onnx"), data_sets
+
+
+def to_array(value):
+    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+
+
+def check(case, device):
+    model, data_sets = contents(case)
+    prepared = backend.prepare(model, device.upper())
+    if any(port.dtype in ("int4", "uint4") for port in prepared.model.inputs):
+        raise convlite.UnsupportedError("NumPy cannot hold packed 4-bit elements")
+    for inputs, outputs in data_sets:
+        feeds = {port.name: to_array(value) for port, value in zip(prepared.model.inputs, inputs, strict=True)}
+        stored = open_peer(model).run(None, feeds) if CONTRADICTED.search(case.name) else map(to_array, outputs)
+        for actual, expected in zip(prepared.run(feeds), stored, strict=True):
+            assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+            if expected.dtype.kind in "iub":
+                np.testing.assert_array_equal(actual, expected)
+            else:
+                rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol  # As onnx's runner.
+                np.testing.assert_allclose(actual.astype(np.float64), expected.astype(np.float64), rtol, case.atol)
+
+
+def test_node_tests(cases, device):
+    passed, wrong = 0, []
+    for case in cases:
+        try:
+            check(case, device)
+            passed += 1
+        except convlite.UnsupportedError:
+            pass
+        except (AssertionError, convlite.Error) as error:
+            wrong.append(f"{case.name}: {' '.join(str(error).split())[:200]}")
+    print(f"{passed} of {len(cases)} node tests pass on {device}")
+    assert not wrong, "\n".join(wrong)
+    assert passed >= LEAST_PASSED
+
+
+def test_backend_runs_models_and_nodes(device):
+    x = random(2, 3)
+    model, inputs = one_node("Relu", x)
+    np.testing.assert_array_equal(backend.run_model(model, inputs, device.upper())["y0"], np.maximum(x, 0))
+    node = onnx.helper.make_node("TopK", ["x", "k"], ["values", "indices"])
+    values, indices = backend.run_node(node, [x, np.array([1])], device.upper())
+    np.testing.assert_array_equal(values, x.max(1, keepdims=True))
+    np.testing.assert_array_equal(indices, x.argmax(1, keepdims=True))
+    assert backend.supports_device(device.upper())
+    assert not backend.supports_device("TPU")
