@@ -68,7 +68,8 @@ void Softmax::reference(const Tensors& in, const Tensors& out) const {
     for (int64_t i = 0; i < length; ++i) excess += exponent(i) == 0 ? 1 : 0;
     for (int64_t i = 0; i < length; ++i) excess += exponent(i) == 0 ? 0 : std::exp(exponent(i));
     for (int64_t i = 0; i < length; ++i) {
-      out[0].set_real(at.with(axis, i), logarithm ? exponent(i) - std::log1p(excess) : std::exp(exponent(i)) / (1 + excess));
+      out[0].set_real(at.with(axis, i),
+                      logarithm ? exponent(i) - std::log1p(excess) : std::exp(exponent(i)) / (1 + excess));
     }
   });
 }

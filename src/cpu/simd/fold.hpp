@@ -108,7 +108,8 @@ inline void softmax(Source in, float factor, bool logarithm, Sink out, Extent ex
         });
     const Vector scale = splat(logarithm ? 1 : 1 / sum);
     // Near one, the sum has lost the bits of all terms but the largest, and the logarithm consists of them.
-    const auto lesser_term = [](Vector x, int64_t, auto) CONVLITE_LAMBDA { return hn::IfThenElseZero(x < zero(), decay(x)); };
+    const auto lesser_term = [](Vector x, int64_t, auto)
+                                 CONVLITE_LAMBDA { return hn::IfThenElseZero(x < zero(), decay(x)); };
     const float excess = logarithm && sum < 2 ? Folder<Fold::Sum>::row(out.data, extent.columns, lesser_term) : sum - 1;
     const Vector shift = splat(logarithm ? -std::log1p(excess) : 0);
     for_each_vector({1, extent.columns}, [=](int64_t, int64_t i, auto lanes) CONVLITE_LAMBDA {
