@@ -54,20 +54,22 @@ Candidates scores_and_boxes(const HeadInputs& in) {
           .scores = output_of(in, 1 - boxes, "[N,boxes,classes+1]", 3, 2, 2)};
 }
 
-Candidates read_yolov5(const HeadInputs& in) {
+Candidates read_yolov5(const HeadInputs& in, bool has_names) {
   Candidates found{.select = {.best_class_only = true}};
   found.take_yolo_rows(in.graph, output_of(in, 0, "[N,boxes,5+classes]", 3, 2, 6));
   const Shape& shape = in.graph.shape(in.outputs[0]);
-  require(shape[1] > shape[2], "output ", shape, " has more classes than boxes, as YOLOv8's would: check the preset");
+  require(has_names || shape[1] > shape[2], "output ", shape,
+          " has more classes than boxes, as YOLOv8's would: check the preset");
   add_pixel_priors(in, found);
   return found;
 }
 
-Candidates read_yolov8(const HeadInputs& in) {
+Candidates read_yolov8(const HeadInputs& in, bool has_names) {
   in.require_outputs(1);
   const Value rows = build::transpose(in.graph, output_of(in, 0, "[N,4+classes,boxes]", 3, 1, 5), {0, 2, 1});
   const Shape& shape = in.graph.shape(in.outputs[0]);
-  require(shape[2] > shape[1], "output ", shape, " has more classes than boxes, as YOLOv5's would: check the preset");
+  require(has_names || shape[2] > shape[1], "output ", shape,
+          " has more classes than boxes, as YOLOv5's would: check the preset");
   Candidates found{.numbers = build::slice(in.graph, rows, 2, 0, 4),
                    .scores = columns_from(in.graph, rows, 4),
                    .select = {.best_class_only = true}};
@@ -203,9 +205,9 @@ Candidates read_head(const HeadInputs& in, const Settings& settings, int64_t nam
     case kDarknet:
       return read_darknet_heads(in, settings);
     case kYolov5:
-      return read_yolov5(in);
+      return read_yolov5(in, named_classes > 0);
     case kYolov8:
-      return read_yolov8(in);
+      return read_yolov8(in, named_classes > 0);
     case kEndToEnd:
       return read_end_to_end(in, settings, named_classes);
     case kYolox:
