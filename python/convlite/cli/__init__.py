@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from .. import Error, __version__
-from . import classify, demo, detect, evaluate, run, segment
+from . import bench, classify, demo, detect, evaluate, inspect, run, segment
 from .report import complain
 
 _COMMANDS = {
@@ -17,6 +17,8 @@ _COMMANDS = {
     "segment": segment,
     "eval": evaluate,
     "run": run,
+    "bench": bench,
+    "inspect": inspect,
 }
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141

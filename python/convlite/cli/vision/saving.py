@@ -59,7 +59,8 @@ class Folder:
             file = self._open_video.enter_context(self._create(source, ".mp4"))
             container = self._open_video.enter_context(av.open(file, "w", "mp4"))
             opened = container.add_stream("h264", rate=frame.rate.limit_denominator(1001), options={"preset": "fast"})
-            opened.width, opened.height = (side + side % 2 for side in image.size)  # 4:2:0 needs even sides.
+            codec = opened.codec_context
+            codec.width, codec.height = (side + side % 2 for side in image.size)  # 4:2:0 needs even sides.
             self._open_video.callback(lambda: container.mux(opened.encode(None)))
             self._video = file.name, opened
         name, stream = self._video

@@ -20,11 +20,11 @@ from .saving import Folder
 from .sources import Picture, is_video, pictures_in
 
 
-def _setting(text: str) -> tuple[str, str]:
+def _setting(text: str) -> tuple[str, str | list[str]]:
     key, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"{text} is not KEY=VALUE")
-    return key.strip(), value.strip()
+    return key, value.split(",") if key == "names" else value
 
 
 def add_task_arguments(parser: argparse.ArgumentParser) -> None:

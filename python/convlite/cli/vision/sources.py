@@ -93,8 +93,9 @@ def _frames(path: str) -> Iterator[Picture]:
         if not container.streams.video:
             raise Error("it has no video stream")
         stream = container.streams.video[0]
-        stream.thread_type = "AUTO"
-        rate = stream.average_rate or stream.guessed_rate or Fraction(25)
+        stream.codec_context.thread_type = "AUTO"
+        stated = stream.average_rate or stream.guessed_rate or 25
+        rate = Fraction(stated.numerator, stated.denominator)
         for number, frame in enumerate(container.decode(stream)):
             upright = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
             seconds = float(number / rate) if frame.time is None else frame.time
