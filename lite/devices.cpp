@@ -37,7 +37,8 @@ std::shared_ptr<Backend> open_backend(const Options& options) {
   }
   if (options.device == "reference") return make_reference_backend();
   const Place place = parse_place(options.device);
-  return place.is_host() ? cpu::make_backend({options.threads, options.affinity}) : cuda::make_backend(place.index);
+  return place.is_host() ? cpu::make_backend({options.threads, options.affinity}, options.precision)
+                         : cuda::make_backend(place.index);
 }
 
 }  // namespace convlite

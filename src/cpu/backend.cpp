@@ -40,11 +40,11 @@ class CpuBackend final : public Backend {
   std::span<const Kernel> kernels() const override {
     // The reference comes last, for integer arithmetic and whatever else is rare.
     static const std::array kTable{
-        kChainKernel,     kDepthwiseKernel,    kConvolutionKernel, kLocalKernel,       kMatMulKernel,
-        kCopyKernel,      kCastKernel,         kUnaryKernel,       kBinaryKernel,      kCompareKernel,
-        kSelectKernel,    kPoolKernel,         kResampleKernel,    kReduceKernel,      kSoftmaxKernel,
-        kLayerNormKernel, kReadPicturesKernel, kLabelPixelsKernel, kDecodeBoxesKernel, kSelectBoxesKernel,
-        kReferenceKernel,
+        kChainKernel,       kDepthwiseKernel,   kConvolutionKernel, kLocalKernel,        kMatMulKernel,
+        kCopyKernel,        kCastKernel,        kUnaryKernel,       kBinaryKernel,       kCompareKernel,
+        kSelectKernel,      kPoolKernel,        kResampleKernel,    kReduceKernel,       kSoftmaxKernel,
+        kLayerNormKernel,   kGatherKernel,      kArgBestKernel,     kReadPicturesKernel, kLabelPixelsKernel,
+        kDecodeBoxesKernel, kSelectBoxesKernel, kReferenceKernel,
     };
     return kTable;
   }
@@ -67,8 +67,8 @@ const Machine& machine_of(const Workshop& workshop) {
 
 std::shared_ptr<Backend> make_backend(const Machine& machine) { return std::make_shared<CpuBackend>(machine); }
 
-std::shared_ptr<Backend> make_backend(const Threads& threads) {
-  return make_backend(Machine{*choose_target().routines, Team(threads), level2_bytes()});
+std::shared_ptr<Backend> make_backend(const Threads& threads, std::optional<DType> precision) {
+  return make_backend(Machine{*choose_target().routines, Team(threads), level2_bytes(), precision});
 }
 
 }  // namespace convlite::cpu

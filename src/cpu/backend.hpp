@@ -6,6 +6,6 @@
 
 namespace convlite::cpu {
 
-std::shared_ptr<Backend> make_backend(const Threads& threads);
+std::shared_ptr<Backend> make_backend(const Threads& threads, std::optional<DType> precision);
 
 }  // namespace convlite::cpu

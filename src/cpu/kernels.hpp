@@ -21,6 +21,8 @@ extern const Kernel kResampleKernel;
 extern const Kernel kReduceKernel;
 extern const Kernel kSoftmaxKernel;
 extern const Kernel kLayerNormKernel;
+extern const Kernel kGatherKernel;
+extern const Kernel kArgBestKernel;
 extern const Kernel kReadPicturesKernel;
 extern const Kernel kLabelPixelsKernel;
 extern const Kernel kDecodeBoxesKernel;

@@ -12,6 +12,7 @@ struct Machine {
   const Routines& simd;
   Team team;
   int64_t level2_bytes;
+  std::optional<DType> precision;  ///< As asked for. Activations are float32 in any case.
 };
 
 /// Launches keep a copy.

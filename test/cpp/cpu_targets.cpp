@@ -14,7 +14,10 @@ std::vector<Target> cpu_targets() {
       on ? setenv(cpu::kTargetVariable, name.c_str(), 1)
          : unsetenv(cpu::kTargetVariable);  // NOLINT(concurrency-mt-unsafe)
     };
-    targets.push_back({"cpu_" + name, "cpu", {DType::F32}, select});
+    // Only products in bfloat16 set a target that has them apart from the next. Float16 exercises the conversions.
+    const bool has_pairs = target.routines->pairs.multiply != nullptr;
+    targets.push_back(
+        {"cpu_" + name, "cpu", has_pairs ? std::vector{DType::BF16} : std::vector{DType::F32, DType::F16}, select});
   }
   return targets;
 }

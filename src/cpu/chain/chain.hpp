@@ -2,7 +2,7 @@
 // its cache, and threads meet only at the end.
 #pragma once
 
-#include "cpu/machine.hpp"
+#include "cpu/conv/algorithms.hpp"
 #include "graph/graph.hpp"
 
 namespace convlite::cpu {
@@ -11,8 +11,9 @@ namespace convlite::cpu {
 struct Link {
   Problem problem;  ///< With the operands' types only.
   const Kernel* kernel;
-  int chained_input = -1;              ///< The one that the link before makes.
-  const Winograd* winograd = nullptr;  ///< Chosen once, so that a row's bits do not depend on its band.
+  int chained_input = -1;  ///< The one that the link before makes.
+  Algorithm algorithm =
+      {};  ///< Of a dense convolution. It is chosen once, so that a row's bits do not depend on its band.
 
   const Shape& result() const { return problem.output().shape; }
   /// How output rows read the rows of input `index`.
@@ -20,7 +21,9 @@ struct Link {
   /// The rows of input `index` that these output rows read.
   Range rows_read(int index, Range rows) const;
   /// Bands start at multiples of this, which keeps Winograd's tiles whole.
-  int64_t row_unit() const { return winograd != nullptr ? winograd->tile * rows_of(0).dilation : 1; }
+  int64_t row_unit() const {
+    return algorithm.winograd != nullptr ? algorithm.winograd->tile * rows_of(0).dilation : 1;
+  }
 };
 
 /// Its inputs are those of each link in turn, of which the chained ones are absent.

@@ -1,6 +1,7 @@
 #include "cpu/chain/chain.hpp"
 #include "cpu/conv/algorithms.hpp"
 #include "cpu/kernels.hpp"
+#include "graph/layout.hpp"
 #include "graph/rewrite.hpp"
 #include "ops/spatial.hpp"
 
@@ -25,21 +26,16 @@ bool works_in_bands(const Problem& problem) {
   return problem.op.as<ops::Unary>() != nullptr || problem.op.as<ops::Binary>() != nullptr;
 }
 
-std::optional<Link> link_for(const Graph& graph, const Node& node, const Routines& simd,
+std::optional<Link> link_for(const Graph& graph, const Node& node, const Machine& machine,
                              std::span<const Kernel> kernels) {
-  const auto operand = [&](Value value) {
-    const Tensor* constant = graph.constant(value);
-    return value ? Operand{Layout::row_major(graph.type(value)), true, constant != nullptr ? *constant : Tensor{}}
-                 : Operand{};
-  };
-  Problem problem{node.op, {}, {operand(node.outputs[0])}};
-  for (const Value input : node.inputs) problem.inputs.push_back(operand(input));
+  Problem problem = problem_of(graph, node);
   if (!works_in_bands(problem)) return std::nullopt;
   const Kernel& kernel = *std::ranges::find_if(kernels, [&](const Kernel& each) { return each.accepts(problem); });
   if (kernel.name == kReferenceKernel.name) return std::nullopt;
-  const Winograd* winograd =
-      kernel.name == kConvolutionKernel.name ? algorithms_by_cost(Geometry(problem), simd)[0].winograd : nullptr;
-  return Link{std::move(problem), &kernel, -1, winograd};
+  const Algorithm algorithm =
+      kernel.name == kConvolutionKernel.name ? algorithms_by_cost(problem, machine)[0] : Algorithm{};
+  if (algorithm.transforms_late) return std::nullopt;
+  return Link{std::move(problem), &kernel, -1, algorithm};
 }
 
 /// Estimates, in cycles.
@@ -87,22 +83,21 @@ class Costs {
     const double by_columns =
         by_rows / double(threads_) + double(link.problem.input(0).shape.count() + link.result().count());
     // Winograd's weights, being larger, pass by once for each block of tiles.
-    const double blocks = link.winograd != nullptr && by_rows > level2_floats() / 3
+    const double blocks = link.algorithm.winograd != nullptr && by_rows > level2_floats() / 3
                               ? double(link.result().count() / link.result()[1] / threads_) / 384
                               : 1;
     return work(link) / double(threads_) + std::min(by_rows * std::max(blocks, 1.0), by_columns) * kCyclesToFetchFloat;
   }
 
   double work(const Link& link) const {
-    if (link.kernel->name == kConvolutionKernel.name)
-      return algorithms_by_cost(Geometry(link.problem), machine_.simd)[0].cycles;
+    if (link.kernel->name == kConvolutionKernel.name) return link.algorithm.cycles;
     const auto size = double(link.rows_of(0).size);
     return double(link.result().count()) / machine_.simd.lanes * (3 + size * size / 2);
   }
 
   static double weights(const Link& link) {
     if (link.problem.op.as<ops::Conv>() == nullptr) return 0;
-    const int side = link.winograd != nullptr ? link.winograd->tile + 2 : 3;
+    const int side = link.algorithm.winograd != nullptr ? link.algorithm.winograd->tile + 2 : 3;
     return double(link.problem.input(ops::kWeight).shape.count()) * side * side / 9;
   }
 
@@ -117,7 +112,7 @@ Graph fuse_chains(const Graph& graph, const Machine& machine, std::span<const Ke
   const Costs costs(machine);
   const auto as_chain = [&](const Graph& owner, const Node& node) -> Chain {
     if (const auto* chain = node.op.as<Chain>()) return *chain;
-    std::optional<Link> link = link_for(owner, node, machine.simd, kernels);
+    std::optional<Link> link = link_for(owner, node, machine, kernels);
     return link ? Chain{{std::move(*link)}} : Chain{};
   };
   return Rewriter::apply(graph, [&](Rewriter& rewriter, const Node& node, const Values& inputs) -> Values {

@@ -45,7 +45,7 @@ class ChainRunner {
     band_count_ = counts[workshop.choose(counts.size())];
 
     const std::shared_ptr<Backend> one_thread =
-        make_backend(Machine{machine_.simd, Team({.limit = 1}), machine_.level2_bytes});
+        make_backend(Machine{machine_.simd, Team({.limit = 1}), machine_.level2_bytes, machine_.precision});
     Workshop inner{workshop.allocator, workshop.stream, workshop.constants, [](size_t) { return size_t{0}; },
                    workshop.place,     *one_thread};
     std::vector<Range> above;
@@ -83,7 +83,7 @@ class ChainRunner {
   std::string detail() const {
     std::string names;
     for (const Link& link : chain_.links)
-      names += text(link.winograd != nullptr ? "Winograd" : link.kernel->name, ", ");
+      names += text(link.algorithm.winograd != nullptr ? "Winograd" : link.kernel->name, ", ");
     return text(names, band_count_, " bands");
   }
 
@@ -150,7 +150,7 @@ class ChainRunner {
       problem.inputs[i] = band_of(problem.inputs[i], link.rows_read(i, rows).size());
     }
     const bool is_dense = link.kernel->name == kConvolutionKernel.name;
-    return launch = is_dense ? prepare_convolution(problem, workshop, link.winograd)
+    return launch = is_dense ? prepare_convolution(problem, workshop, link.algorithm)
                              : link.kernel->prepare(problem, workshop);
   }
 

@@ -13,29 +13,46 @@ bool accepts(const Problem& problem) {
 
 /// A network's first layer reads its few channels in whatever layout the caller has them.
 Format format(const Problem& problem, int index) {
-  constexpr int64_t kFewChannels = 4;
   const bool is_stem =
-      problem.op.as<ops::Conv>()->kind == ops::Conv::Kind::Plain && problem.input(ops::kInput).shape[1] <= kFewChannels;
+      problem.op.as<ops::Conv>()->kind == ops::Conv::Kind::Plain && problem.input(ops::kInput).shape[1] < kManyChannels;
   return index == ops::kInput && is_stem ? Format{} : convolution_format(problem, index);
 }
 
+/// Whether bfloat16 was asked for, or is the model's own type, and the channels pair up.
+bool suits_pairs(const Problem& problem, const Machine& machine) {
+  const ops::Conv& conv = *problem.op.as<ops::Conv>();
+  const Operand& weight = problem.input(ops::kWeight);
+  return machine.simd.pairs.multiply != nullptr && machine.precision.value_or(weight.dtype) == DType::BF16 &&
+         conv.kind == ops::Conv::Kind::Plain && weight.shape[1] % 2 == 0 &&
+         problem.input(ops::kInput).shape[1] >= kManyChannels;
+}
+
 Launch prepare(const Problem& problem, Workshop& workshop) {
-  const std::vector<Algorithm> algorithms = algorithms_by_cost(Geometry(problem), machine_of(workshop).simd);
-  return prepare_convolution(problem, workshop, algorithms[workshop.choose(algorithms.size())].winograd);
+  const std::vector<Algorithm> algorithms = algorithms_by_cost(problem, machine_of(workshop));
+  return prepare_convolution(problem, workshop, algorithms[workshop.choose(algorithms.size())]);
 }
 
 }  // namespace
 
-std::vector<Algorithm> algorithms_by_cost(const Geometry& geometry, const Routines& simd) {
-  std::vector<Algorithm> algorithms{{direct_cycles(geometry, simd), nullptr}};
+std::vector<Algorithm> algorithms_by_cost(const Problem& problem, const Machine& machine) {
+  const Geometry geometry(problem);
+  const Routines& simd = machine.simd;
+  const bool in_pairs = suits_pairs(problem, machine);
+  std::vector<Algorithm> algorithms{
+      {.in_pairs = in_pairs, .cycles = direct_cycles(geometry, simd) / (in_pairs ? 2 : 1)}};
   if (!suits_winograd(geometry)) return algorithms;
-  for (const Winograd& each : simd.winograd) algorithms.push_back({winograd_cycles(geometry, simd, each), &each});
+  for (Algorithm algorithm :
+       {Algorithm{&simd.winograd.front()}, {&simd.winograd.back()}, {&simd.winograd.back(), true}}) {
+    algorithm.cycles = winograd_cycles(geometry, simd, algorithm);
+    algorithms.push_back(algorithm);
+  }
   std::ranges::sort(algorithms, {}, &Algorithm::cycles);
   return algorithms;
 }
 
-Launch prepare_convolution(const Problem& problem, Workshop& workshop, const Winograd* winograd) {
-  return winograd != nullptr ? prepare_winograd(problem, workshop, *winograd) : prepare_direct(problem, workshop);
+Launch prepare_convolution(const Problem& problem, Workshop& workshop, const Algorithm& algorithm) {
+  return algorithm.winograd != nullptr ? prepare_winograd(problem, workshop, algorithm)
+                                       : prepare_direct(problem, workshop, algorithm.in_pairs);
 }
 
 bool is_f32_convolution(const Problem& problem) {

@@ -5,20 +5,26 @@
 
 namespace convlite::cpu {
 
-/// The matrix product of windows and filters. It takes any plain or deformable convolution.
-Launch prepare_direct(const Problem& problem, Workshop& workshop);
+struct Algorithm {
+  const Winograd* winograd = nullptr;  ///< Null for the direct product of windows and filters.
+  /// Winograd's filters are transformed in each run, a slice at a time. With few tiles that is quicker than to fetch
+  /// them, at four times the size, from memory.
+  bool transforms_late = false;
+  bool in_pairs = false;  ///< The direct product is in bfloat16.
+  double cycles = 0;
+};
+std::vector<Algorithm> algorithms_by_cost(const Problem& problem, const Machine& machine);
+Launch prepare_convolution(const Problem& problem, Workshop& workshop, const Algorithm& algorithm);
+
+Launch prepare_direct(const Problem& problem, Workshop& workshop, bool in_pairs);
 double direct_cycles(const Geometry& geometry, const Routines& simd);
 
 bool suits_winograd(const Geometry& geometry);
-Launch prepare_winograd(const Problem& problem, Workshop& workshop, const Winograd& transforms);
-double winograd_cycles(const Geometry& geometry, const Routines& simd, const Winograd& transforms);
+Launch prepare_winograd(const Problem& problem, Workshop& workshop, const Algorithm& algorithm);
+double winograd_cycles(const Geometry& geometry, const Routines& simd, const Algorithm& algorithm);
 
-struct Algorithm {
-  double cycles;
-  const Winograd* winograd;  ///< Null for the direct product.
-};
-std::vector<Algorithm> algorithms_by_cost(const Geometry& geometry, const Routines& simd);
-Launch prepare_convolution(const Problem& problem, Workshop& workshop, const Winograd* winograd);
+/// With fewer input channels, a convolution is direct and reads them in whatever layout they have.
+inline constexpr int64_t kManyChannels = 16;
 
 /// Whether `problem` is a float32 `ops::Conv` that reads at least one input element.
 bool is_f32_convolution(const Problem& problem);
@@ -27,7 +33,7 @@ Format convolution_format(const Problem& problem, int index);
 
 /// Weights arrive from memory while the multiplies run, so the slower of the two sets the time.
 inline double overlapped_cycles(double multiply_cycles, double weights) {
-  constexpr double kCyclesToStreamFloat = 0.6;
+  constexpr double kCyclesToStreamFloat = 0.7;
   return std::max(multiply_cycles, weights * kCyclesToStreamFloat) + weights * kCyclesToStreamFloat / 8;
 }
 

@@ -16,22 +16,43 @@ Workload workload_of(const Geometry& geometry) {
   } else {
     work.row_floats *= std::min(window.y.size, window.y.stride) * std::min(window.x.size, window.x.stride);
     // Neighbouring blocks both load the input rows between them, which a few output rows make up for.
-    if (window.y.size > window.y.stride)
-      work.least_rows = std::clamp<int64_t>(2 * geometry.out.width, work.least_rows, 256);
+    if (window.y.size > window.y.stride) {
+      constexpr int64_t kBlockFloats = 32768;
+      const int64_t width = geometry.out.width;
+      work.least_rows = std::max(std::clamp<int64_t>(2 * width, work.least_rows, 256),
+                                 std::min(width, kBlockFloats / work.row_floats));
+    }
   }
   return work;
 }
 
+/// In bfloat16, each pair of input channels counts as one.
+Geometry geometry_of(const Problem& problem, bool in_pairs) {
+  Geometry geometry(problem);
+  geometry.in.channels /= in_pairs ? 2 : 1;
+  return geometry;
+}
+
+PackedFilters::Form form_of(const Routines& simd, int64_t depth, bool in_pairs) {
+  if (!in_pairs) return {"panels", 1 + depth};
+  return {"pairs", 1 + depth, [&simd, depth](const Panel& panel, const float* plain, float* to) {
+            std::copy_n(plain, panel.width, to);
+            simd.pairs.pair_rows({plain + panel.width, panel.width}, {to + panel.width, panel.width},
+                                 {depth, panel.width});
+          }};
+}
+
 class Direct {
  public:
-  Direct(const Problem& problem, Workshop& workshop)
+  Direct(const Problem& problem, Workshop& workshop, bool in_pairs)
       : machine_(machine_of(workshop)),
-        geometry_(problem),
+        geometry_(geometry_of(problem, in_pairs)),
         filters_(problem, workshop, {machine_.simd, geometry_.conv.groups, geometry_.group_outputs()},
-                 {"panels", 1 + depth_of(geometry_)}, scratch_bytes_),
+                 form_of(machine_.simd, depth_of(geometry_), in_pairs), scratch_bytes_),
         tiling_(machine_, filters_.panels(), workload_of(geometry_)),
-        loader_(choose_loader(problem, machine_.simd, tiling_.block_rows())),
-        reduction_({geometry_.conv.window.y.size, geometry_.conv.window.x.size, geometry_.group_inputs()},
+        loader_(choose_loader(problem, geometry_, machine_.simd, in_pairs, tiling_.block_rows())),
+        reduction_(in_pairs ? machine_.simd.pairs.multiply : machine_.simd.multiply,
+                   {geometry_.conv.window.y.size, geometry_.conv.window.x.size, geometry_.group_inputs()},
                    loader_->window_strides()),
         group_step_(loader_->window_strides()[2] * geometry_.group_inputs()),
         finish_(geometry_.conv.epilogue),
@@ -73,7 +94,9 @@ class Direct {
 
 }  // namespace
 
-Launch prepare_direct(const Problem& problem, Workshop& workshop) { return launch<Direct>(problem, workshop); }
+Launch prepare_direct(const Problem& problem, Workshop& workshop, bool in_pairs) {
+  return launch<Direct>(problem, workshop, in_pairs);
+}
 
 double direct_cycles(const Geometry& geometry, const Routines& simd) {
   const double weights =

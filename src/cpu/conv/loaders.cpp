@@ -17,13 +17,32 @@ void for_each_stretch(const Geometry& geometry, Range pixels, const Visit& visit
   }
 }
 
+/// For pointwise filters on evenly spaced pixels, which are a matrix already. It is copied only to change its type.
+class Pixels final : public Loader {
+ public:
+  Pixels(int64_t channels, int64_t pitch, CopyRows convert) : channels_(channels), pitch_(pitch), convert_(convert) {}
+
+  std::string_view name() const override { return "pixels"; }
+  Shape window_strides() const override { return {0, 0, 1}; }
+  int64_t staging_floats(int64_t pixels) const override { return convert_ != nullptr ? pixels * channels_ : 0; }
+
+  LeftRows load(const Call& call, Range pixels, float* staging, int64_t* /*offsets*/) const override {
+    const Source rows = Source{call.input<float>(ops::kInput), pitch_}.from(pixels.begin);
+    if (convert_ == nullptr) return {rows, nullptr, pixels.size()};
+    convert_(rows, 1, {staging, channels_}, {pixels.size(), channels_});
+    return {{staging, channels_}, nullptr, pixels.size()};
+  }
+
+ private:
+  int64_t channels_;
+  int64_t pitch_;
+  CopyRows convert_;
+};
+
 /// For windows that never leave the input: reads them where they lie.
 class InPlace final : public Loader {
  public:
-  explicit InPlace(const Problem& problem) : geometry_(problem) {
-    if (geometry_.conv.window.is_pointwise() && satisfies(problem.input(0), {Format::ChannelsLast}))
-      pitch_ = problem.input(0).pixel_pitch();
-  }
+  explicit InPlace(const Geometry& geometry) : geometry_(geometry) {}
 
   static bool can_load(const Geometry& geometry) {
     const auto stays = [](const ops::WindowAxis& axis, int64_t input, int64_t output) {
@@ -43,8 +62,6 @@ class InPlace final : public Loader {
   int64_t staging_floats(int64_t /*pixels*/) const override { return 0; }
 
   LeftRows load(const Call& call, Range pixels, float* /*staging*/, int64_t* offsets) const override {
-    const Source input{call.input<float>(ops::kInput), pitch_};
-    if (pitch_ > 0) return {input.from(pixels.begin), nullptr, pixels.size()};
     const ops::Window& window = geometry_.conv.window;
     const int64_t step = window.x.stride * geometry_.in.pixel_step;
     int64_t* next = offsets;
@@ -52,21 +69,20 @@ class InPlace final : public Loader {
       const int64_t first = geometry_.in.offset(pixel.n, window.y.source(pixel.y, 0), window.x.source(pixel.x, 0));
       for (int64_t i = 0; i < count; ++i) *next++ = first + i * step;
     });
-    return {input, offsets, pixels.size()};
+    return {{call.input<float>(ops::kInput)}, offsets, pixels.size()};
   }
 
  private:
   Geometry geometry_;
-  int64_t pitch_ = 0;  // If all windows are evenly spaced.
 };
 
 /// Copies the input rows that a block touches, with their padding. Rows are numbered through the padded pictures of
 /// the whole batch. Each is [W, C], or [C, W] if the input is planar, so that the copy never transposes.
 class Band final : public Loader {
  public:
-  Band(const Problem& problem, const Routines& simd)
-      : geometry_(problem),
-        simd_(simd),
+  Band(const Geometry& geometry, CopyRows copy)
+      : geometry_(geometry),
+        copy_(copy),
         height_(extent(geometry_.conv.window.y, geometry_.out.height)),
         width_(extent(geometry_.conv.window.x, geometry_.out.width)),
         planar_(geometry_.in.channel_step != 1) {}
@@ -128,12 +144,12 @@ class Band final : public Loader {
       std::fill_n(to + plane * width_ + inside.end * step, (width_ - inside.end) * step, 0.0F);
     }
     to += inside.begin * step;
-    planar_ ? simd_.copy({from, in.channel_step}, in.pixel_step, {to, width_}, {in.channels, inside.size()})
-            : simd_.copy({from, in.pixel_step}, 1, {to, step}, {inside.size(), in.channels});
+    planar_ ? copy_({from, in.channel_step}, in.pixel_step, {to, width_}, {in.channels, inside.size()})
+            : copy_({from, in.pixel_step}, 1, {to, step}, {inside.size(), in.channels});
   }
 
   Geometry geometry_;
-  const Routines& simd_;
+  CopyRows copy_;
   int64_t height_;
   int64_t width_;
   bool planar_;
@@ -142,7 +158,7 @@ class Band final : public Loader {
 /// Writes each window out as [Kh, Kw, C].
 class Windows : public Loader {
  public:
-  Windows(const Problem& problem, const Routines& routines) : geometry(problem), simd(routines) {}
+  Windows(const Geometry& sizes, CopyRows copy) : geometry(sizes), copy_(copy) {}
 
   std::string_view name() const override { return "windows"; }
   Shape window_strides() const override {
@@ -163,18 +179,21 @@ class Windows : public Loader {
 
  protected:
   virtual void write(const Call& call, Pixel pixel, float* to) const {
-    copy_window(simd, geometry, call.input<float>(ops::kInput), pixel, to);
+    copy_window(copy_, geometry, call.input<float>(ops::kInput), pixel, to);
   }
 
   Geometry geometry;
-  const Routines& simd;
+
+ private:
+  CopyRows copy_;
 };
 
 /// Samples each tap bilinearly at its offset position.
 class DeformedWindows final : public Windows {
  public:
-  DeformedWindows(const Problem& problem, const Routines& routines)
-      : Windows(problem, routines),
+  DeformedWindows(const Problem& problem, const Routines& simd)
+      : Windows(Geometry(problem), simd.copy),
+        simd_(simd),
         offsets_(problem.input(ops::kOffset)),
         mask_(problem.input(ops::kMask) ? Image(problem.input(ops::kMask)) : Image()),
         groups_(offsets_.channels / (2 * geometry.conv.window.taps())) {}
@@ -198,7 +217,7 @@ class DeformedWindows final : public Windows {
               mask != nullptr ? mask[mask_.offset(pixel.n, pixel.y, pixel.x) + index * mask_.channel_step] : 1;
           std::array<Tap, 4> taps{};
           const std::array<int64_t, 2> starts{0, find_corners(y, x, gain, taps)};
-          simd.blend(Fold::Sum, image, {taps.data(), starts.data()}, {next}, {1, channels});
+          simd_.blend(Fold::Sum, image, {taps.data(), starts.data()}, {next}, {1, channels});
         }
       }
     }
@@ -220,6 +239,7 @@ class DeformedWindows final : public Windows {
     return count;
   }
 
+  const Routines& simd_;
   Image offsets_;
   Image mask_;
   int64_t groups_;
@@ -227,7 +247,7 @@ class DeformedWindows final : public Windows {
 
 }  // namespace
 
-void copy_window(const Routines& simd, const Geometry& geometry, const float* input, Pixel pixel, float* to) {
+void copy_window(CopyRows copy, const Geometry& geometry, const float* input, Pixel pixel, float* to) {
   const ops::Window& window = geometry.conv.window;
   const Image& in = geometry.in;
   const Range rows = taps_inside(window.y, pixel.y, in.height);
@@ -236,20 +256,25 @@ void copy_window(const Routines& simd, const Geometry& geometry, const float* in
   for (int64_t u = rows.begin; u < rows.end && columns.size() > 0; ++u) {
     const float* from =
         input + in.offset(pixel.n, window.y.source(pixel.y, u), window.x.source(pixel.x, columns.begin));
-    simd.copy({from, in.pixel_step * window.x.dilation}, in.channel_step,
-              {to + (u * window.x.size + columns.begin) * in.channels, in.channels}, {columns.size(), in.channels});
+    copy({from, in.pixel_step * window.x.dilation}, in.channel_step,
+         {to + (u * window.x.size + columns.begin) * in.channels, in.channels}, {columns.size(), in.channels});
   }
 }
 
-std::unique_ptr<Loader> choose_loader(const Problem& problem, const Routines& simd, int64_t pixels) {
-  const Geometry geometry(problem);
+std::unique_ptr<Loader> choose_loader(const Problem& problem, const Geometry& geometry, const Routines& simd,
+                                      bool in_pairs, int64_t pixels) {
   if (geometry.conv.kind == ops::Conv::Kind::Deformable) return std::make_unique<DeformedWindows>(problem, simd);
-  if (InPlace::can_load(geometry)) return std::make_unique<InPlace>(problem);
-  auto band = std::make_unique<Band>(problem, simd);
+  const CopyRows copy = in_pairs ? simd.pairs.pair_columns : simd.copy;
+  if (const Operand& input = problem.input(ops::kInput);
+      geometry.conv.window.is_pointwise() && satisfies(input, {Format::ChannelsLast})) {
+    return std::make_unique<Pixels>(geometry.in.channels, input.pixel_pitch(), in_pairs ? copy : nullptr);
+  }
+  if (!in_pairs && InPlace::can_load(geometry)) return std::make_unique<InPlace>(geometry);
+  auto band = std::make_unique<Band>(geometry, copy);
   // A window is copied in short pieces, each of which costs as much as a few vectors more.
   const int64_t window_floats = geometry.conv.window.y.size * (geometry.conv.window.x.size * geometry.in.channels + 64);
   if (band->size(pixels) <= double(pixels) * double(window_floats)) return band;
-  return std::make_unique<Windows>(problem, simd);
+  return std::make_unique<Windows>(geometry, copy);
 }
 
 }  // namespace convlite::cpu

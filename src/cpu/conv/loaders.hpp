@@ -18,10 +18,12 @@ class Loader {
   virtual LeftRows load(const Call& call, Range pixels, float* staging, int64_t* offsets) const = 0;
 };
 
-/// The loader that copies least, for blocks of up to `pixels`.
-std::unique_ptr<Loader> choose_loader(const Problem& problem, const Routines& simd, int64_t pixels);
+/// The loader that copies least, for blocks of up to `pixels`. With `in_pairs`, it rounds to bfloat16, and
+/// `geometry` counts pairs of input channels.
+std::unique_ptr<Loader> choose_loader(const Problem& problem, const Geometry& geometry, const Routines& simd,
+                                      bool in_pairs, int64_t pixels);
 
 /// Writes one output pixel's window as [Kh, Kw, C].
-void copy_window(const Routines& simd, const Geometry& geometry, const float* input, Pixel pixel, float* to);
+void copy_window(CopyRows copy, const Geometry& geometry, const float* input, Pixel pixel, float* to);
 
 }  // namespace convlite::cpu

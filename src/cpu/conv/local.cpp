@@ -16,7 +16,8 @@ class Local {
         bank_steps_(problem.input(ops::kWeight).strides.sub(0, 2)),
         panels_(machine_.simd, geometry_.conv.groups, geometry_.group_outputs()),
         window_floats_(geometry_.conv.window.taps() * geometry_.in.channels),
-        reduction_({1, geometry_.conv.window.taps(), geometry_.group_inputs()}, {0, geometry_.in.channels, 1}),
+        reduction_(machine_.simd.multiply, {1, geometry_.conv.window.taps(), geometry_.group_inputs()},
+                   {0, geometry_.in.channels, 1}),
         finish_(geometry_.conv.epilogue),
         windows_(scratch_bytes_, geometry_.in.batch * window_floats_, machine_.team.size()),
         packed_(scratch_bytes_, panels_.widest() * (1 + filters_.depth()), machine_.team.size()) {}
@@ -39,7 +40,7 @@ class Local {
     bank.weight = bank.weight.moved(pixel.y * bank_steps_[0] + pixel.x * bank_steps_[1]);
     const Sink windows{windows_.in(call, seat), window_floats_};
     for (; pixel.n < geometry_.in.batch; ++pixel.n) {
-      copy_window(machine_.simd, geometry_, call.input<float>(ops::kInput), pixel, windows.from(pixel.n).data);
+      copy_window(machine_.simd.copy, geometry_, call.input<float>(ops::kInput), pixel, windows.from(pixel.n).data);
     }
     const int64_t positions = geometry_.out.height * geometry_.out.width;
     float* packed = packed_.in(call, seat);

@@ -8,6 +8,16 @@ namespace convlite::cpu {
 namespace {
 
 constexpr int kMostPoints = 36;
+constexpr int64_t kTaps = 9;
+constexpr int64_t kLineFloats = 16;
+// Filters that are transformed late come in slices of this size, whose points take a part of the second-level cache.
+constexpr int kLateVectors = 2;
+constexpr int64_t kLateDepth = 64;
+
+const int kIpf = 1;
+void prefetch(const float* from, int64_t count) {
+  for (int64_t i = 0; i < count; i += kLineFloats) __builtin_prefetch(from + i, 0, 2);
+}
 
 /// The tiles along one axis. With a dilation d, each of the d interleaved grids of outputs is tiled by itself.
 struct TileAxis {
@@ -50,7 +60,9 @@ double transform_cycles(const Routines& simd, const Tiles& tiles, int64_t channe
 }
 
 /// A panel is its bias, then [point, input channel] rows.
-PackedFilters::Form form_of(const Winograd& transforms, int64_t points, int64_t channels) {
+PackedFilters::Form form_of(const Algorithm& algorithm, int64_t points, int64_t channels) {
+  if (algorithm.transforms_late) return {"panels", 1 + kTaps * channels};
+  const Winograd transforms = *algorithm.winograd;
   return {text("winograd ", transforms.tile), 1 + points * channels,
           [=](const Panel& panel, const float* plain, float* to) {
             const int64_t count = channels * panel.width;
@@ -60,29 +72,31 @@ PackedFilters::Form form_of(const Winograd& transforms, int64_t points, int64_t 
 }
 
 /// Room for each point's rows, spaced so that a tile's points fall into different cache sets.
-int64_t point_pitch(int64_t floats) {
-  constexpr int64_t kLine = 16;
-  return (ceil_div(floats, kLine) | 1) * kLine;
-}
+int64_t point_pitch(int64_t floats) { return (ceil_div(floats, kLineFloats) | 1) * kLineFloats; }
 
 class WinogradConvolution {
  public:
-  WinogradConvolution(const Problem& problem, Workshop& workshop, const Winograd& transforms)
+  WinogradConvolution(const Problem& problem, Workshop& workshop, const Algorithm& algorithm)
       : machine_(machine_of(workshop)),
-        transforms_(transforms),
+        transforms_(*algorithm.winograd),
+        late_(algorithm.transforms_late),
         geometry_(problem),
-        tiles_(geometry_, transforms.tile),
-        filters_(problem, workshop, {machine_.simd, geometry_.conv.groups, geometry_.group_outputs()},
-                 form_of(transforms, tiles_.points, geometry_.group_inputs()), scratch_bytes_),
+        tiles_(geometry_, transforms_.tile),
+        filters_(problem, workshop,
+                 {machine_.simd, geometry_.conv.groups, geometry_.group_outputs(),
+                  late_ ? kLateVectors : machine_.simd.panel_vectors},
+                 form_of(algorithm, tiles_.points, geometry_.group_inputs()), scratch_bytes_),
         tiling_(machine_, filters_.panels(), workload()),
-        reduction_(Reduction::adjacent(geometry_.group_inputs())),
+        reduction_(machine_.simd.multiply, {1, 1, geometry_.group_inputs()}, {0, 0, 1}),
         finish_(geometry_.conv.epilogue),
         zeros_(geometry_.in.channels),
         tile_pitch_(round_up(geometry_.in.channels, machine_.simd.lanes)),
         input_pitch_(point_pitch(tiling_.block_rows() * tile_pitch_)),
         sum_pitch_(point_pitch(tiling_.block_rows() * filters_.panels().widest())),
         inputs_(scratch_bytes_, tiles_.points * input_pitch_, machine_.team.size()),
-        sums_(scratch_bytes_, tiles_.points * sum_pitch_, machine_.team.size()) {}
+        sums_(scratch_bytes_, tiles_.points * sum_pitch_, machine_.team.size()),
+        slice_pitch_(late_ ? point_pitch(kLateDepth * filters_.panels().widest()) : 0),
+        slice_(scratch_bytes_, tiles_.points * slice_pitch_, machine_.team.size()) {}
 
   void operator()(const Call& call) const {
     const float* packed = filters_.all(call);
@@ -90,15 +104,19 @@ class WinogradConvolution {
         machine_.team, [&](Range tiles, int seat) { return transform_inputs(call, tiles, inputs_.in(call, seat)); },
         [&](const float* inputs, Range tiles, int64_t index, int64_t next, int seat) {
           const Panel& panel = filters_.panels()[index];
-          multiply(inputs, tiles.size(), panel, filters_.panel(packed, index), filters_.panel(packed, next),
-                   sums_.in(call, seat));
+          const Product product{.a = {inputs + panel.group * geometry_.group_inputs(), tile_pitch_},
+                                .b = filters_.panel(packed, index) + panel.width,
+                                .out = {sums_.in(call, seat), panel.width},
+                                .extent = {tiles.size(), panel.width},
+                                .next_b = filters_.panel(packed, next)};
+          late_ ? transform_and_multiply(product, slice_.in(call, seat)) : multiply(product);
           transform_sums(call, tiles, panel, filters_.panel(packed, index), sums_.in(call, seat));
         });
   }
 
   size_t scratch_bytes() const { return scratch_bytes_; }
   std::string detail() const {
-    return text("Winograd ", transforms_.tile, "x", transforms_.tile, ", ", tiling_.describe());
+    return text("Winograd ", transforms_.tile, "x", transforms_.tile, late_ ? " late, " : ", ", tiling_.describe());
   }
 
  private:
@@ -129,24 +147,54 @@ class WinogradConvolution {
           *next++ = in.contains(y, x) ? input + in.offset(first.n, y, x) : zeros_.data();
         }
       }
+      if (input_is_far_ && index + 1 < tiles.end && kIpf) {
+        for (int64_t u = 0; u < tiles_.side; ++u) {
+          for (int64_t v = 2; v < tiles_.side; ++v)
+            prefetch(pixels[u * tiles_.side + v] + transforms_.tile * in.pixel_step, in.channels);
+        }
+      }
       transforms_.input(pixels.data(), in.channels, {inputs + (index - tiles.begin) * tile_pitch_, input_pitch_});
     }
     return inputs;
   }
 
-  void multiply(const float* inputs, int64_t tiles, const Panel& panel, const float* packed, const float* next,
-                float* sums) const {
-    const int64_t depth = geometry_.group_inputs();
-    Product product{.a = {inputs + panel.group * depth, tile_pitch_},
-                    .b = packed + panel.width,
-                    .out = {sums, panel.width},
-                    .extent = {tiles, panel.width}};
+  /// `whole` is the product at the first point, but that its `next_b` is the next panel.
+  void multiply(const Product& whole) const {
+    Product product = whole;
     for (int64_t point = 0; point < tiles_.points; ++point) {
-      product.next_b = point + 1 < tiles_.points ? product.b + depth * panel.width : next;
-      reduction_.multiply(machine_.simd, product, panel.width);
+      product.next_b =
+          point + 1 < tiles_.points ? product.b + geometry_.group_inputs() * whole.out.pitch : whole.next_b;
+      reduction_.multiply(product, whole.out.pitch);
       product.a.data += input_pitch_;
       product.b = product.next_b;
       product.out.data += sum_pitch_;
+    }
+  }
+
+  /// Likewise, for a panel of plain filters. Each point's product fetches a share of the next slice's taps.
+  void transform_and_multiply(const Product& whole, float* slice) const {
+    const int64_t depth = geometry_.group_inputs();
+    const int64_t width = whole.out.pitch;
+    const int64_t shares = tiles_.points / kTaps;
+    for (int64_t first = 0; first < depth; first += kLateDepth) {
+      const Run run{first, std::min(depth, first + kLateDepth)};
+      const Source taps{whole.b + first * width, depth * width};
+      const Source next_taps{run.end < depth ? whole.b + run.end * width : whole.next_b + width, taps.pitch};
+      transforms_.filters(taps, (run.end - first) * width, {slice, slice_pitch_});
+      Product product{.a = whole.a,
+                      .runs = {&run, 1},
+                      .b = slice,
+                      .out = whole.out,
+                      .extent = whole.extent,
+                      .next_divisor = uint32_t(shares)};
+      for (int64_t point = 0; point < tiles_.points; ++point) {
+        product.addend = first > 0 ? product.out : Sink{};
+        product.next_b = next_taps.from(point / shares, point % shares * kLateDepth * width / shares).data;
+        machine_.simd.multiply(product);
+        product.a.data += input_pitch_;
+        product.b += slice_pitch_;
+        product.out.data += sum_pitch_;
+      }
     }
   }
 
@@ -178,6 +226,7 @@ class WinogradConvolution {
   size_t scratch_bytes_ = 0;
   Machine machine_;
   Winograd transforms_;
+  bool late_;
   Geometry geometry_;
   Tiles tiles_;
   PackedFilters filters_;
@@ -190,6 +239,9 @@ class WinogradConvolution {
   int64_t sum_pitch_;
   Scratch<float> inputs_;  // [point, tile, input channel]
   Scratch<float> sums_;    // [point, tile, column of the panel]
+  int64_t slice_pitch_;
+  Scratch<float> slice_;  // [point, input channel, column of the panel]
+  bool input_is_far_ = geometry_.in.pixels() * geometry_.in.channels * 4 > machine_.level2_bytes* machine_.team.size();
 };
 
 }  // namespace
@@ -199,20 +251,28 @@ bool suits_winograd(const Geometry& geometry) {
   const auto suits = [](const ops::WindowAxis& axis) { return axis.size == 3 && axis.stride == 1; };
   const ops::Conv& conv = geometry.conv;
   return conv.kind == ops::Conv::Kind::Plain && suits(conv.window.y) && suits(conv.window.x) &&
-         geometry.group_inputs() >= kLeastChannels;
+         geometry.group_inputs() >= kLeastChannels && geometry.in.channels >= kManyChannels;
 }
 
-Launch prepare_winograd(const Problem& problem, Workshop& workshop, const Winograd& transforms) {
-  return launch<WinogradConvolution>(problem, workshop, transforms);
+Launch prepare_winograd(const Problem& problem, Workshop& workshop, const Algorithm& algorithm) {
+  return launch<WinogradConvolution>(problem, workshop, algorithm);
 }
 
-double winograd_cycles(const Geometry& geometry, const Routines& simd, const Winograd& transforms) {
-  const Tiles tiles(geometry, transforms.tile);
+double winograd_cycles(const Geometry& geometry, const Routines& simd, const Algorithm& algorithm) {
+  const Tiles tiles(geometry, algorithm.winograd->tile);
   const int64_t width = geometry.conv.groups * round_up(geometry.group_outputs(), simd.lanes);
   const double weights = double(tiles.points * geometry.group_inputs()) * double(width);
-  return overlapped_cycles(multiply_cycles(simd, double(tiles.count) * weights), weights) +
-         double(tiles.count) *
-             (transform_cycles(simd, tiles, geometry.in.channels) + transform_cycles(simd, tiles, width));
+  const double multiplies = multiply_cycles(simd, double(tiles.count) * weights);
+  const double transforms = double(tiles.count) * (transform_cycles(simd, tiles, geometry.in.channels) +
+                                                   transform_cycles(simd, tiles, width));
+  // Past this size, transformed filters would swell the process for little gain.
+  constexpr double kMostKeptWeights = 6 << 20;
+  if (!algorithm.transforms_late && weights > kMostKeptWeights) return std::numeric_limits<double>::infinity();
+  if (!algorithm.transforms_late) return transforms + overlapped_cycles(multiplies, weights);
+  constexpr double kShallowPenalty = 1.15;
+  const double filter_cycles = 4 * weights / simd.lanes;
+  return transforms +
+         overlapped_cycles(multiplies * kShallowPenalty + filter_cycles, weights * kTaps / double(tiles.points));
 }
 
 }  // namespace convlite::cpu

@@ -22,7 +22,7 @@ class MatMul {
                                  right_strides_[last_])),
         panels_(machine_.simd, 1, columns_),
         row_parts_(std::min(rows_, ceil_div<int64_t>(machine_.team.size(), batch_.count() * panels_.count()))),
-        reduction_({1, 1, filters_.depth()}, {0, 0, left_strides_[last_]}),
+        reduction_(machine_.simd.multiply, {1, 1, filters_.depth()}, {0, 0, left_strides_[last_]}),
         finish_(problem.op.as<ops::MatMul>()->epilogue),
         packed_(scratch_bytes_, panels_.widest() * (1 + filters_.depth()), machine_.team.size()) {
     filters_.take_bias_and_scale(problem);

@@ -15,8 +15,8 @@ Finish::Finish(const ops::Epilogue& epilogue, bool routine_adds)
   }
 }
 
-Reduction::Reduction(const Shape& window, const Shape& strides) : slices_(1) {
-  const int64_t kDeepestSlice = 512;
+Reduction::Reduction(Multiply routine, const Shape& window, const Shape& strides) : routine_(routine), slices_(1) {
+  constexpr int64_t kDeepestSlice = 512;
   const int64_t depth = window.count();
   const int64_t slice_depth = ceil_div(depth, ceil_div(depth, kDeepestSlice));
   for_each_index(window, [&](const Shape& at) {
@@ -29,7 +29,7 @@ Reduction::Reduction(const Shape& window, const Shape& strides) : slices_(1) {
   });
 }
 
-void Reduction::multiply(const Routines& simd, const Product& whole, int64_t width) const {
+void Reduction::multiply(const Product& whole, int64_t width) const {
   Product part = whole;
   for (const Slice& slice : slices_) {
     const bool is_last = &slice == &slices_.back();
@@ -37,7 +37,7 @@ void Reduction::multiply(const Routines& simd, const Product& whole, int64_t wid
     part.runs = slice.runs;
     part.clamp = is_last ? whole.clamp : Clamp{};
     part.next_b = is_last ? whole.next_b : after;
-    simd.multiply(part);
+    routine_(part);
     part.b = after;
     part.bias = nullptr;
     part.addend = part.out;
@@ -47,8 +47,7 @@ void Reduction::multiply(const Routines& simd, const Product& whole, int64_t wid
 void Reduction::compute(const Routines& simd, const LeftRows& left, const Panel& panel, const float* packed,
                         const float* next, const Finish& finish, Source residual, Sink out) const {
   const Extent extent{left.count, panel.columns};
-  multiply(simd,
-           {.a = left.source,
+  multiply({.a = left.source,
             .row_offsets = left.offsets,
             .b = packed + panel.width,
             .bias = packed,

@@ -40,12 +40,11 @@ struct LeftRows {
 class Reduction {
  public:
   /// For the elements of a window [Kh, Kw, I] with these strides.
-  Reduction(const Shape& window, const Shape& strides);
-  static Reduction adjacent(int64_t depth) { return {{1, 1, depth}, {0, 0, 1}}; }
+  Reduction(Multiply routine, const Shape& window, const Shape& strides);
 
   /// Goes through a deep product a slice at a time, so that the panel stays in cache and the next slice arrives
   /// meanwhile. The first slice gets the bias and addend of `whole`, and the last its clamp and `next_b`.
-  void multiply(const Routines& simd, const Product& whole, int64_t width) const;
+  void multiply(const Product& whole, int64_t width) const;
 
   /// The finished outputs for a panel as `Filters::pack` writes it. `out` and `residual` are at the panel's column.
   void compute(const Routines& simd, const LeftRows& left, const Panel& panel, const float* packed, const float* next,
@@ -56,6 +55,7 @@ class Reduction {
     std::vector<Run> runs;
     int64_t depth = 0;
   };
+  Multiply routine_;
   std::vector<Slice> slices_;
 };
 

@@ -4,6 +4,7 @@ namespace convlite::cpu {
 namespace {
 
 constexpr int64_t kLevel1Floats = 8192;
+constexpr int64_t kMostRows = 512;
 constexpr double kTaskCycles = 16000;
 
 }  // namespace
@@ -31,7 +32,7 @@ Tiling::Tiling(const Machine& machine, const Panels& panels, const Workload& wor
   const int64_t level2_floats = machine.level2_bytes / int64_t{sizeof(float)};
   const bool weights_stay = weights / double(column_parts_) * 4 <= double(level2_floats);
   const int64_t room = weights_stay ? kLevel1Floats : level2_floats / 4;
-  const int64_t most_rows = std::clamp<int64_t>(room / work.row_floats, work.least_rows, 512);
+  const int64_t most_rows = std::max(std::min(room / work.row_floats, kMostRows), work.least_rows);
   const int64_t row_parts = threads / column_parts_;
   blocks_ = std::min(rows_, row_parts * ceil_div(rows_, row_parts * most_rows));
 

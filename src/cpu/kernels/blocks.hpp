@@ -15,10 +15,18 @@ struct Block {
   T* row(int64_t index) const {
     return static_cast<T*>(const_cast<void*>(data)) + index * pitch;
   }
+  Block transposed() const { return {dtype, data, step, pitch}; }
   Block moved(int64_t elements) const {
     return {dtype, static_cast<const char*>(data) + elements * byte_size(dtype), pitch, step};
   }
 };
+
+/// Calls `body(T{})` with an unsigned integer as wide as `dtype`.
+template <class Body>
+void with_bits(DType dtype, const Body& body) {
+  const int64_t bytes = byte_size(dtype);
+  bytes == 1 ? body(uint8_t{}) : bytes == 2 ? body(uint16_t{}) : bytes == 4 ? body(uint32_t{}) : body(uint64_t{});
+}
 
 /// Reads a block of any type of at least 8 bits as float32.
 void gather(const Routines& simd, const Block& from, Sink to, Extent extent);

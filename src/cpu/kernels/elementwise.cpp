@@ -15,13 +15,6 @@ constexpr int64_t kLight = 4;
 constexpr int64_t kHeavy = 10;
 constexpr int64_t kScalar = 24;
 
-/// Calls `body(T{})` with an unsigned integer as wide as `dtype`.
-template <class Body>
-void with_bits(DType dtype, const Body& body) {
-  const int64_t bytes = byte_size(dtype);
-  bytes == 1 ? body(uint8_t{}) : bytes == 2 ? body(uint16_t{}) : bytes == 4 ? body(uint32_t{}) : body(uint64_t{});
-}
-
 void copy_block(const Routines& simd, const Blocks& blocks, Extent extent) {
   const Block& to = blocks[0];
   const Block& from = blocks[1];

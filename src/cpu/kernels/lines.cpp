@@ -4,6 +4,7 @@ namespace convlite::cpu {
 
 Lines::Lines(const Problem& problem, int axis, int64_t most_rows, const Team& team)
     : shape_(problem.input(0).shape.with(axis, 1)),
+      dtypes_{problem.input(0).dtype, problem.output().dtype},
       strides_{problem.input(0).strides, problem.output().strides},
       steps_{strides_[0][axis], strides_[1][axis]},
       length_(problem.input(0).shape[axis]) {

@@ -22,7 +22,7 @@ class Lines {
                       for (int64_t index = begin; index < end; ++index) {
                         const Shape start = locate(index);
                         const auto block = [&](const void* data, int operand) {
-                          return Block{DType::F32, data, strides_[operand].back(), steps_[operand]}.moved(
+                          return Block{dtypes_[operand], data, strides_[operand].back(), steps_[operand]}.moved(
                               offset_of(start, strides_[operand]));
                         };
                         body(block(call.input(0), 0), block(call.output(), 1),
@@ -36,6 +36,7 @@ class Lines {
 
   Shape shape_;  // Of the other axes.
   Shape grid_;
+  std::array<DType, 2> dtypes_;
   std::array<Shape, 2> strides_;
   std::array<int64_t, 2> steps_;
   int64_t length_;

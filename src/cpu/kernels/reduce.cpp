@@ -8,6 +8,8 @@
 namespace convlite::cpu {
 namespace {
 
+constexpr int64_t kShortLine = 12;
+
 Fold fold_of(ops::Reduce::Kind kind) {
   using enum ops::Reduce::Kind;
   return kind == Max ? Fold::Max : kind == Min ? Fold::Min : kind == Product ? Fold::Product : Fold::Sum;
@@ -43,9 +45,38 @@ Launch prepare_reduce(const Problem& problem, Workshop& workshop) {
   return {run, bytes};
 }
 
+/// For short lines, which would leave most of a vector empty: each lane takes a line of its own.
+Launch prepare_short_softmax(const Problem& problem, Workshop& workshop) {
+  using Kind = ops::Binary::Kind;
+  constexpr int64_t kMostRows = 256;
+  constexpr int64_t kCycles = 6;
+  const ops::Softmax softmax = *problem.op.as<ops::Softmax>();
+  const Machine& machine = machine_of(workshop);
+  const Lines lines(problem, softmax.axis, kMostRows, machine.team);
+  return {[=](const Call& call) {
+    lines.run(machine.team, call, kCycles, [&](const Block& in, const Block& out, Extent block, int /*seat*/) {
+      const Routines& simd = machine.simd;
+      alignas(64) float terms[kShortLine * kMostRows];
+      alignas(64) float totals[kMostRows];
+      const Sink rows{terms, kMostRows};
+      const Extent extent{block.columns, block.rows};
+      gather(simd, in.transposed(), rows, extent);
+      simd.fold_rows(Fold::Max, rows, extent, 1, totals);
+      simd.binary(Kind::Sub, rows, {totals}, rows, extent);
+      simd.unary({ops::Function::Kind::Exp}, rows, rows, extent);
+      simd.fold_rows(Fold::Sum, rows, extent, 1, totals);
+      simd.binary(Kind::Div, rows, {totals}, rows, extent);
+      scatter(simd, rows, out.transposed(), extent);
+    });
+  }};
+}
+
 Launch prepare_softmax(const Problem& problem, Workshop& workshop) {
   constexpr int64_t kCycles = 24;
   const ops::Softmax softmax = *problem.op.as<ops::Softmax>();
+  if (problem.output().shape[softmax.axis] <= kShortLine && softmax.temperature == 1 && !softmax.logarithm) {
+    return prepare_short_softmax(problem, workshop);
+  }
   return launch_lines(problem, workshop, softmax.axis, kCycles,
                       [=](const Routines& simd, const Call&, Source in, Sink out, Extent extent) {
                         simd.softmax(in, 1 / softmax.temperature, softmax.logarithm, out, extent);

@@ -14,13 +14,17 @@ constexpr int tallest_tile(int vectors) {
   return std::min(8, (kRegisters - vectors - (HWY_NATIVE_FMA ? 1 : 2)) / vectors);
 }
 
+struct FloatDot {
+  static HWY_INLINE Vector add(Vector a, Vector b, Vector sum) { return hn::MulAdd(a, b, sum); }
+};
+
 /// Spreads the fetching of the next panel over this one's multiplies, so that memory and arithmetic overlap.
 struct Lookahead {
   uintptr_t address;
   uintptr_t step;
 };
 
-template <int kRows, int kVectors>
+template <class Dot, int kRows, int kVectors>
 HWY_INLINE void accumulate(const Product& product, int64_t first, Lookahead& ahead, Vector (&sums)[kRows][kVectors]) {
   const float* a[kRows];
   CONVLITE_UNROLL for (int r = 0; r < kRows; ++r) {
@@ -39,14 +43,14 @@ HWY_INLINE void accumulate(const Product& product, int64_t first, Lookahead& ahe
       }
       CONVLITE_UNROLL for (int r = 0; r < kRows; ++r) {
         const Vector element = splat(a[r][k]);
-        CONVLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(element, weights[v], sums[r][v]);
+        CONVLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = Dot::add(element, weights[v], sums[r][v]);
       }
     } while (++k < run.end);
   }
 }
 
 /// The rows from `first` up to `end`, which are a multiple of `kRows`.
-template <int kRows, int kVectors>
+template <class Dot, int kRows, int kVectors>
 void multiply_tiles(const Product& product, int64_t first, int64_t end, Lookahead& lookahead) {
   constexpr int kLast = kVectors - 1;
   const Part last(product.extent.columns - int64_t{kLast} * kLanes);
@@ -64,7 +68,7 @@ void multiply_tiles(const Product& product, int64_t first, int64_t end, Lookahea
             __builtin_prefetch(addend.data + r * addend.pitch + c);
       }
     }
-    accumulate(product, first, ahead, sums);
+    accumulate<Dot>(product, first, ahead, sums);
     if (addend.data != nullptr) {
       const float* row = addend.data;
       CONVLITE_UNROLL for (int r = 0; r < kRows; ++r, row += addend.pitch) {
@@ -84,9 +88,9 @@ void multiply_tiles(const Product& product, int64_t first, int64_t end, Lookahea
 }
 
 /// Cuts the rows into tiles whose heights differ by one at most, since a very short tile would waste the multipliers.
-template <int kVectors, int... kHeights>
+template <class Dot, int kVectors, int... kHeights>
 HWY_INLINE void multiply_panel(const Product& product, std::integer_sequence<int, kHeights...> /*less_one*/) {
-  static constexpr std::array kByHeight{multiply_tiles<kHeights + 1, kVectors>...};
+  static constexpr std::array kByHeight{multiply_tiles<Dot, kHeights + 1, kVectors>...};
   const auto rows = uint32_t(product.extent.rows);
   const uint32_t tiles = ceil_div(rows, sizeof...(kHeights));
   const uint32_t height = rows / tiles;
@@ -95,18 +99,18 @@ HWY_INLINE void multiply_panel(const Product& product, std::integer_sequence<int
   Lookahead ahead{reinterpret_cast<uintptr_t>(product.b), 0};
   if (product.next_b != nullptr) {
     ahead = {reinterpret_cast<uintptr_t>(product.next_b),
-             std::min(kCacheLine, ceil_div<uint32_t>(kVectors * sizeof(Vector), tiles))};
+             std::min(kCacheLine, ceil_div<uint32_t>(kVectors * sizeof(Vector), tiles * product.next_divisor))};
   }
   if (tall_rows > 0) kByHeight[height](product, 0, tall_rows, ahead);
   kByHeight[height - 1](product, tall_rows, rows, ahead);
 }
 
-template <int kVectors = kPanelVectors>
+template <class Dot, int kVectors = kPanelVectors>
 void multiply(const Product& product) {
   if constexpr (kVectors > 1) {
-    if (product.extent.columns <= int64_t{kVectors - 1} * kLanes) return multiply<kVectors - 1>(product);
+    if (product.extent.columns <= int64_t{kVectors - 1} * kLanes) return multiply<Dot, kVectors - 1>(product);
   }
-  multiply_panel<kVectors>(product, std::make_integer_sequence<int, tallest_tile(kVectors)>());
+  multiply_panel<Dot, kVectors>(product, std::make_integer_sequence<int, tallest_tile(kVectors)>());
 }
 
 }  // namespace convlite::cpu::HWY_NAMESPACE

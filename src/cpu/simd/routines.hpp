@@ -56,7 +56,9 @@ struct Product {
   Sink out = {};
   Extent extent = {};
   Clamp clamp = {};
-  const float* next_b = nullptr;  ///< Optional: as much of this as of `b` is fetched into cache meanwhile.
+  /// Optional: fetched into cache meanwhile. Its size is that of `b`, over `next_divisor`.
+  const float* next_b = nullptr;
+  uint32_t next_divisor = 1;
 };
 
 /// Evenly spaced outputs along one row of a depthwise convolution. Output i reads input columns from
@@ -114,11 +116,23 @@ struct TapTable {
   const int64_t* starts;
 };
 
+using Multiply = void (*)(const Product& product);
+using CopyRows = void (*)(Source in, int64_t step, Sink out, Extent extent);
+
+/// Products of bfloat16 numbers, of which each element holds two that are neighbours along the depth.
+/// Extents count pairs.
+struct PairRoutines {
+  Multiply multiply = nullptr;
+  CopyRows pair_columns = nullptr;  ///< Takes only a step of one.
+  void (*pair_rows)(Source in, Sink out, Extent extent) = nullptr;
+};
+
 struct Routines {
   int lanes;          ///< Floats in a vector.
   int panel_vectors;  ///< In the widest panel that `multiply` takes.
 
-  void (*multiply)(const Product& product);
+  Multiply multiply;
+  PairRoutines pairs = {};  ///< Absent without the instructions.
   void (*depthwise)(const DepthwiseRow& row);
   std::array<Winograd, 2> winograd;
 
@@ -128,7 +142,7 @@ struct Routines {
   void (*binary)(ops::Binary::Kind kind, Source a, Source b, Sink out, Extent extent);
 
   /// Moves any 32-bit elements from rows in which they are `step` apart. Transposes are fast.
-  void (*copy)(Source in, int64_t step, Sink out, Extent extent);
+  CopyRows copy;
   /// Conversions from and to float16 or bfloat16.
   void (*widen)(DType dtype, Rows<const uint16_t> in, Sink out, Extent extent);
   void (*narrow)(DType dtype, Source in, Rows<uint16_t> out, Extent extent);

@@ -19,7 +19,7 @@ inline constexpr Winograd kWinograd{kTile, winograd_filters<kTile>, winograd_inp
 inline constexpr Routines kRoutines{
     .lanes = kLanes,
     .panel_vectors = kPanelVectors,
-    .multiply = multiply,
+    .multiply = multiply<FloatDot>,
     .depthwise = depthwise,
     .winograd = {kWinograd<2>, kWinograd<4>},
     .unary = unary,

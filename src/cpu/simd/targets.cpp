@@ -10,7 +10,8 @@ std::vector<Target> compiled_targets() {
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
-  return {{"avx512", &kAvx512Routines, avx512},
+  return {{"avx512bf16", &kAvx512Bf16Routines, avx512 && __builtin_cpu_supports("avx512bf16")},
+          {"avx512", &kAvx512Routines, avx512},
           {"avx2", &kAvx2Routines, avx2},
           {"ssse3", &kBaselineRoutines, __builtin_cpu_supports("ssse3") != 0}};
 #else

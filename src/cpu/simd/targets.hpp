@@ -22,7 +22,7 @@ std::vector<Target> compiled_targets();
 /// The best supported target that the environment allows.
 Target choose_target();
 
-// Each is defined by the source file of its name.
+extern const Routines kAvx512Bf16Routines;
 extern const Routines kAvx512Routines;
 extern const Routines kAvx2Routines;
 extern const Routines kBaselineRoutines;
