@@ -4,6 +4,7 @@
 
 #include "cuda/conv/fusions.hpp"
 #include "cuda/conv/kernels.hpp"
+#include "cuda/kernels/fusions.hpp"
 #include "cuda/kernels/table.hpp"
 #include "cuda/runtime/device.hpp"
 #include "cuda/runtime/executor.hpp"
@@ -40,6 +41,7 @@ class CudaBackend final : public Backend {
 
   Graph optimise(const Graph& graph, std::optional<DType> precision) const override {
     Graph result = passes::optimise(graph, precision, [](DType asked) { return asked; });
+    result = widen_norm_coefficients(fuse_attention(fuse_squeeze_excite(result)));
     if (capability_ == kHopper) result = fuse_projections(result);
     return absorb_conversions(merge_sibling_convolutions(result));
   }

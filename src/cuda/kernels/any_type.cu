@@ -1,9 +1,11 @@
-// Element-wise operators and reductions for the types and functions that are too rare to earn kernels of their own.
+// Element-wise operators, reductions and products for the types and functions that are too rare to earn kernels of
+// their own.
 #include "cuda/kernels/any_type.cuh"
 
 #include "cuda/kernels/map.cuh"
 #include "cuda/kernels/table.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/matmul.hpp"
 #include "ops/reduce.hpp"
 
 namespace convlite::cuda {
@@ -24,7 +26,7 @@ __device__ double bounded(double x, double low, double high) {
 
 __device__ __noinline__ double soft_plus(double x) { return fmax(x, 0.0) + log1p(exp(-fabs(x))); }
 
-__device__ double apply(const ops::Function& function, double x) {
+__device__ __noinline__ double apply(const ops::Function& function, double x) {
   using Kind = ops::Function::Kind;
   constexpr double kFarBelowZero = -1e4;
   const double alpha = function.alpha;
@@ -105,21 +107,6 @@ __device__ double apply(const ops::Function& function, double x) {
   }
 }
 
-/// The operations that a reduction can use too.
-__device__ double fold(Operation kind, double a, double b) {
-  if (kind == Operation::Add) return a + b;
-  if (kind == Operation::Mul) return a * b;
-  return isnan(b) || (kind == Operation::Min ? b < a : b > a) ? b : a;
-}
-
-__device__ bool is_less(uint64_t a, uint64_t b, bool is_signed) { return is_signed ? int64_t(a) < int64_t(b) : a < b; }
-
-__device__ uint64_t fold(Operation kind, uint64_t a, uint64_t b, bool is_signed) {
-  if (kind == Operation::Add) return a + b;
-  if (kind == Operation::Mul) return a * b;
-  return is_less(b, a, is_signed) == (kind == Operation::Min) ? b : a;
-}
-
 __device__ double combine(Operation kind, double a, double b) {
   if (kind == Operation::Mod || kind == Operation::FMod) {
     const double rest = fmod(a, b);
@@ -196,8 +183,7 @@ struct AnyCopy {
   static constexpr int kOperands = 2;
 
   __device__ void operator()(const AnyArray* arrays, const int64_t* at) const {
-    if (is_float(arrays[0].dtype) || is_float(arrays[1].dtype)) return arrays[0].set_real(at[0], arrays[1].real(at[1]));
-    arrays[0].set_integer(at[0], arrays[1].integer(at[1]));
+    arrays[0].assign(at[0], arrays[1], at[1]);
   }
 };
 
@@ -227,40 +213,35 @@ struct AnyBinary {
   }
 };
 
-/// One warp an output.
-struct AnyReduce {
-  static constexpr int kOperands = 2;
-  Operation kind;
-  double identity;
-  int64_t length;
-  int64_t stride;
-  int64_t divisor;
+/// Its operands are the result and then `ops::ProductInput`.
+struct AnyProduct {
+  static constexpr int kOperands = 1 + ops::kProductInputs;
+  ops::Epilogue epilogue;
+  int64_t depth;
+  int64_t strides[2];
 
   __device__ void operator()(const AnyArray* arrays, const int64_t* at) const {
-    const AnyArray& x = arrays[1];
-    const int lane = int(threadIdx.x % kWarpSize);
-    const auto total = [&](auto start, auto read, auto join) {
-      for (int64_t i = lane; i < length; i += kWarpSize) start = join(start, read(at[1] + i * stride));
-      for (int mask = 1; mask < kWarpSize; mask *= 2) start = join(start, __shfl_xor_sync(~0U, start, mask));
-      return start;
+    const auto dot = [&](auto read) {
+      decltype(read(arrays[0], 0)) sum = 0;
+      for (int64_t k = 0; k < depth; ++k)
+        sum += read(arrays[1], at[1] + k * strides[0]) * read(arrays[2], at[2] + k * strides[1]);
+      return sum;
     };
-    if (is_float(x.dtype) || length == 0) {
-      const double result = total(
-          identity, [&](int64_t i) { return x.real(i); }, [&](double a, double b) { return fold(kind, a, b); });
-      if (lane == 0) arrays[0].set_real(at[0], x.dtype == DType::Bool ? double(result > 0) : result / double(divisor));
-      return;
+    if (!is_float(arrays[0].dtype)) {
+      return arrays[0].set_integer(at[0],
+                                   int64_t(dot([](const AnyArray& x, int64_t i) { return uint64_t(x.integer(i)); })));
     }
-    const uint64_t start = isinf(identity) ? x.integer(at[1]) : uint64_t(identity);
-    const uint64_t result = total(
-        start, [&](int64_t i) { return uint64_t(x.integer(i)); },
-        [&](uint64_t a, uint64_t b) { return fold(kind, a, b, is_signed_integer(x.dtype)); });
-    if (lane == 0) arrays[0].set_integer(at[0], int64_t(result) / divisor);
+    const auto optional = [&](int input, double absent) {
+      return arrays[1 + input].data != nullptr ? arrays[1 + input].real(at[1 + input]) : absent;
+    };
+    const double sum = dot([](const AnyArray& x, int64_t i) { return x.real(i); });
+    const double activated = apply(epilogue.activation, sum * optional(ops::kScale, 1) + optional(ops::kBias, 0));
+    arrays[0].set_real(at[0], apply(epilogue.after_residual, activated + optional(ops::kResidual, 0)));
   }
 };
 
 template <class Function>
 struct AnyMap {
-  static constexpr int kThreadsEach = std::is_same_v<Function, AnyReduce> ? kWarpSize : 1;
   AnyArray arrays[Function::kOperands];
   Function function;
   Loop<Function::kOperands> loop;
@@ -268,35 +249,116 @@ struct AnyMap {
 
 template <class Function>
 __global__ void __launch_bounds__(kBlockSize) any_type_kernel(const __grid_constant__ AnyMap<Function> map) {
-  const int64_t number = thread_number() / AnyMap<Function>::kThreadsEach;
+  const int64_t number = thread_number();
   const auto position = map.loop.at(number);
   ptx::join_chain();
   if (number < map.loop.count) map.function(map.arrays, position.offsets);
 }
 
+/// A thread makes one byte of a dense 4-bit result.
+__global__ void __launch_bounds__(kBlockSize) nibble_kernel(const __grid_constant__ AnyMap<AnyCopy> map) {
+  const int64_t number = thread_number();
+  const AnyArray& to = map.arrays[0];
+  const AnyArray& from = map.arrays[1];
+  ptx::join_chain();
+  if (2 * number >= map.loop.count) return;
+  int byte = 0;
+  for (int half = 0; half < 2 && 2 * number + half < map.loop.count; ++half) {
+    const int64_t at = map.loop.at(2 * number + half).offsets[1];
+    byte |= int((is_float(from.dtype) ? to.saturated(from.real(at)) : from.integer(at)) & 15) << 4 * half;
+  }
+  static_cast<uint8_t*>(to.data)[number] = uint8_t(byte);
+}
+
 template <class Function>
-Launch prepare_any(const Problem& problem, Function function) {
+Launch prepare_any(const Problem& problem, Function function,
+                   void (*kernel)(AnyMap<Function>) = any_type_kernel<Function>, int elements_each = 1) {
   const MapOperands<Function::kOperands> map(problem);
   AnyMap<Function> prepared{{}, function, Loop(map.nest)};
   for (int k = 0; k < Function::kOperands; ++k) prepared.arrays[k].dtype = map.operands[k]->dtype;
-  return {[prepared](const Call& call) {
+  return {[=](const Call& call) {
     AnyMap<Function> parameters = prepared;
     for (int k = 0; k < Function::kOperands; ++k)
       parameters.arrays[k].data = k == 0 ? call.output() : call.inputs[k - 1];
-    launch(call.stream, any_type_kernel<Function>, thread_for_each(prepared.loop.count * prepared.kThreadsEach),
-           parameters);
+    launch(call.stream, kernel, thread_for_each(ceil_div(prepared.loop.count, elements_each)), parameters);
   }};
 }
 
-AnyReduce any_reduce(const ops::Reduce& op, const Operand& x) {
-  using Kind = ops::Reduce::Kind;
-  const int64_t length = x.shape[op.axis];
-  const auto with = [&](Operation kind, double identity) {
-    return AnyReduce{kind, identity, length, x.strides[op.axis], op.kind == Kind::Mean ? length : 1};
+Launch prepare_copy(const Problem& problem) {
+  const Operand& result = problem.output();
+  if (bit_width(result.dtype) >= 8) return prepare_any(problem, AnyCopy{});
+  const Nest<2> nest = MapOperands<2>(problem).nest;
+  if (!is_row_major(nest.shape, nest.strides[0]))
+    fail(ErrorCode::Unsupported, "a ", result.dtype, " result must be dense on a GPU");
+  return prepare_any(problem, AnyCopy{}, nibble_kernel, 2);
+}
+
+/// Broadcasts each operand to the result's shape, with the depth left to the kernel.
+Launch prepare_product(Problem problem) {
+  const Shape result = problem.output().shape;
+  const int last = result.rank() - 1;
+  problem.inputs.resize(ops::kProductInputs);
+  Operand& a = problem.inputs[ops::kInput];
+  Operand& b = problem.inputs[ops::kWeight];
+  const AnyProduct product{problem.op.as<ops::MatMul>()->epilogue,
+                           a.shape[last],
+                           {std::exchange(a.strides[last], 0), std::exchange(b.strides[last - 1], 0)}};
+  for (Operand& input : problem.inputs) {
+    if (input.strides.rank() <= 1) input.strides = Shape::filled(result.rank(), 0).with(last, input.strides[0]);
+  }
+  return prepare_any(problem, product);
+}
+
+struct AnyReduction {
+  AnyArray result;
+  AnyArray input;
+  Operation kind;
+  double identity;
+  int64_t divisor;
+  Walk walk;
+};
+
+__global__ void __launch_bounds__(kBlockSize) any_reduce_kernel(const __grid_constant__ AnyReduction p) {
+  const Walk::Walker walker = p.walk.walker();
+  const AnyArray& x = p.input;
+  ptx::join_chain();
+  if (!walker.exists) return;
+  const auto total = [&](auto start, auto read, auto join) {
+    for (int64_t i = walker.lane; i < p.walk.length; i += p.walk.width)
+      start = join(start, read(walker.input + i * p.walk.input_stride));
+    for (int mask = 1; mask < p.walk.width; mask *= 2) start = join(start, __shfl_xor_sync(~0U, start, mask));
+    return start;
   };
-  if (op.kind == Kind::Max) return with(Operation::Max, -INFINITY);
-  if (op.kind == Kind::Min) return with(Operation::Min, INFINITY);
-  return op.kind == Kind::Product ? with(Operation::Mul, 1) : with(Operation::Add, 0);
+  if (is_float(x.dtype) || p.walk.length == 0) {
+    const double result =
+        total(p.identity, [&](int64_t i) { return x.real(i); }, [&](double a, double b) { return fold(p.kind, a, b); });
+    if (walker.lane == 0)
+      p.result.set_real(walker.output, x.dtype == DType::Bool ? double(result > 0) : result / double(p.divisor));
+    return;
+  }
+  const uint64_t start = isinf(p.identity) ? x.integer(walker.input) : uint64_t(p.identity);
+  const uint64_t result = total(
+      start, [&](int64_t i) { return uint64_t(x.integer(i)); },
+      [&](uint64_t a, uint64_t b) { return fold(p.kind, a, b, is_signed_integer(x.dtype)); });
+  if (walker.lane == 0) p.result.set_integer(walker.output, int64_t(result) / p.divisor);
+}
+
+Launch prepare_reduction(const Problem& problem) {
+  using Kind = ops::Reduce::Kind;
+  const auto [kind, axis] = *problem.op.as<ops::Reduce>();
+  const Walk walk(problem.input(0), problem.output(), axis);
+  const auto [operation, identity] = kind == Kind::Max       ? std::pair(Operation::Max, -HUGE_VAL)
+                                     : kind == Kind::Min     ? std::pair(Operation::Min, HUGE_VAL)
+                                     : kind == Kind::Product ? std::pair(Operation::Mul, 1.0)
+                                                             : std::pair(Operation::Add, 0.0);
+  const AnyArray array{nullptr, problem.output().dtype};
+  const AnyReduction prepared{array, array, operation, identity, kind == Kind::Mean ? walk.length : 1, walk};
+  return {[prepared](const Call& call) {
+    AnyReduction parameters = prepared;
+    parameters.result.data = call.output();
+    parameters.input.data = call.inputs[0];
+    launch(call.stream, any_reduce_kernel, prepared.walk.launch_shape(), parameters);
+  }};
 }
 
 }  // namespace
@@ -305,19 +367,17 @@ const Kernel kAnyTypeKernel{
     .name = "any_type",
     .accepts =
         [](const Problem& problem) {
-          const Op& op = problem.op;
-          return (op.as<ops::Copy>() != nullptr || op.as<ops::Unary>() != nullptr || op.as<ops::Binary>() != nullptr ||
-                  op.as<ops::Reduce>() != nullptr) &&
-                 bit_width(problem.output().dtype) >= 8;
+          const bool computes = is_a<ops::Unary>(problem) || is_a<ops::Binary>(problem) || is_a<ops::Reduce>(problem) ||
+                                is_a<ops::MatMul>(problem);
+          return is_a<ops::Copy>(problem) || (computes && bit_width(problem.output().dtype) >= 8);
         },
     .format = nullptr,
     .prepare =
         [](const Problem& problem, Workshop&) {
           if (const auto* op = problem.op.as<ops::Unary>()) return prepare_any(problem, AnyUnary{op->function});
           if (const auto* op = problem.op.as<ops::Binary>()) return prepare_any(problem, AnyBinary{op->kind});
-          if (const auto* op = problem.op.as<ops::Reduce>())
-            return prepare_any(problem, any_reduce(*op, problem.input(0)));
-          return prepare_any(problem, AnyCopy{});
+          if (is_a<ops::Reduce>(problem)) return prepare_reduction(problem);
+          return is_a<ops::MatMul>(problem) ? prepare_product(problem) : prepare_copy(problem);
         },
 };
 

@@ -93,13 +93,9 @@ struct Combine {
 
 struct Choose {
   template <class T, int kCount>
-  __device__ Lanes<T, kCount> operator()(const Lanes<uint8_t, kCount>& condition, Lanes<T, kCount> chosen,
+  __device__ Lanes<T, kCount> operator()(const Lanes<uint8_t, kCount>& condition, const Lanes<T, kCount>& chosen,
                                          const Lanes<T, kCount>& otherwise) const {
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      if (condition.values[i] == 0) chosen.values[i] = otherwise.values[i];
-    }
-    return chosen;
+    return chosen.of([&](int i) { return condition[i] != 0 ? chosen[i] : otherwise[i]; });
   }
 };
 

@@ -6,64 +6,120 @@
 
 namespace convlite::cuda {
 
-template <class T, int kCount = kVectorLanes<T>>
-struct alignas(sizeof(T) * kCount) Lanes {
-  T values[kCount];
+/// `from` is a copy, because bytes taken straight from device memory would be loaded one at a time.
+template <class To, class From>
+__device__ To bits_of(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
 
-  __device__ static Lanes filled(T value) {
-    Lanes result;
+/// Narrow elements are kept packed in words. Otherwise each load would be followed by instructions that take it apart,
+/// and the next load would wait for them.
+template <class T, int kCount = kVectorLanes<T>>
+struct alignas(std::min<size_t>(sizeof(T) * kCount, kVectorAlignment)) Lanes {
+  using Word = std::conditional_t<sizeof(T) >= 4, T, std::conditional_t<sizeof(T) * kCount >= 4, uint32_t, uint16_t>>;
+  static constexpr int kInWord = sizeof(Word) / sizeof(T);
+  Word values[kCount / kInWord];
+
+  /// Lane i is `make(i)`.
+  template <class Make>
+  __device__ static Lanes of(Make make) {
+    Lanes result{};
 #pragma unroll
-    for (T& each : result.values) each = value;
+    for (int i = 0; i < kCount; ++i) {
+      if constexpr (kInWord == 1) {
+        result.values[i] = make(i);
+      } else {
+        result.values[i / kInWord] |= Word(bits_of<Bits>(T(make(i)))) << i % kInWord * 8 * sizeof(T);
+      }
+    }
     return result;
   }
-  /// The built-in type of the same size, through which the lanes move in one instruction.
-  using Bits = std::conditional_t<
-      sizeof values == 16, uint4,
-      std::conditional_t<sizeof values == 8, uint2, std::conditional_t<sizeof values == 4, uint32_t, uint16_t>>>;
-  __device__ static Lanes load(const T* from) { return bit_copy<Lanes>(*reinterpret_cast<const Bits*>(from)); }
-  __device__ void store(T* to) const { *reinterpret_cast<Bits*>(to) = bit_copy<Bits>(*this); }
+  __device__ static Lanes filled(T value) {
+    return of([&](int) { return value; });
+  }
+
+  __device__ T operator[](int i) const {
+    if constexpr (kInWord == 1) {
+      return values[i];
+    } else {
+      return bits_of<T>(Bits(values[i / kInWord] >> i % kInWord * 8 * sizeof(T)));
+    }
+  }
+
+  __device__ static Lanes load(const T* from) {
+    Pieces pieces;
+#pragma unroll
+    for (int i = 0; i < kPieces; ++i) pieces.each[i] = reinterpret_cast<const Piece*>(from)[i];
+    return bits_of<Lanes>(pieces);
+  }
+  __device__ void store(T* to) const {
+    const auto pieces = bits_of<Pieces>(*this);
+#pragma unroll
+    for (int i = 0; i < kPieces; ++i) reinterpret_cast<Piece*>(to)[i] = pieces.each[i];
+  }
 
   template <class To>
   __device__ Lanes<To, kCount> as() const {
     Lanes<To, kCount> result;
+    if constexpr (std::is_same_v<To, T>) {
+      result = *this;
+    } else if constexpr (std::is_same_v<T, float> && sizeof(To) == 2) {
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) result.values[i] = To(values[i]);
+      for (int i = 0; i < kCount / 2; ++i) result.values[i] = pack_pair<To>(values[2 * i], values[2 * i + 1]);
+    } else if constexpr (std::is_same_v<To, float> && sizeof(T) == 2) {
+#pragma unroll
+      for (int i = 0; i < kCount / 2; ++i) {
+        const float2 pair = unpack_pair<T>(values[i]);
+        result.values[2 * i] = pair.x;
+        result.values[2 * i + 1] = pair.y;
+      }
+    } else {
+      result = result.of([&](int i) { return To((*this)[i]); });
+    }
     return result;
   }
 
- private:
-  template <class To, class From>
-  __device__ static To bit_copy(const From& from) {
-    To to;
-    memcpy(&to, &from, sizeof to);
-    return to;
+  /// For floats.
+  __device__ void add(const Lanes& other, T scale = 1) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) values[i] += scale * other.values[i];
   }
+
+ private:
+  using Bits = std::conditional_t<sizeof(T) == 1, uint8_t, uint16_t>;
+  /// The widest built-in type that fits, which moves in one instruction.
+  using Piece = std::conditional_t<sizeof values >= 16, uint4, std::conditional_t<sizeof values == 8, uint2, Word>>;
+  static constexpr int kPieces = sizeof values / sizeof(Piece);
+  struct Pieces {
+    Piece each[kPieces];
+  };
 };
 
-/// How the lanes lie in one operand.
+/// How the lanes lie in one operand. `kWhole` promises vectors with all their lanes or none, which drops the scalar
+/// code.
 struct Access {
   int64_t stride = 0;
   bool vector = false;  ///< Adjacent and aligned.
 
   /// Lanes from `count` on are `padding`.
-  template <int kCount, class T>
+  template <int kCount, bool kWhole = false, class T>
   __device__ Lanes<T, kCount> load(const T* from, int count, T padding = T{}) const {
-    if (vector && count >= kCount) return Lanes<T, kCount>::load(from);
-    return gather<kCount>(from, count, padding);
+    if (kWhole ? count > 0 : vector && count >= kCount) return Lanes<T, kCount>::load(from);
+    return kWhole ? Lanes<T, kCount>::filled(padding) : gather<kCount>(from, count, padding);
   }
   template <int kCount, class T>
   __device__ Lanes<T, kCount> gather(const T* from, int count, T padding) const {
-    Lanes<T, kCount> result;
-#pragma unroll
-    for (int i = 0; i < kCount; ++i, from += stride) result.values[i] = i < count ? *from : padding;
-    return result;
+    return Lanes<T, kCount>::of([&](int i) { return i < count ? from[i * stride] : padding; });
   }
-  template <int kCount, class T>
+  template <bool kWhole = false, int kCount, class T>
   __device__ void store(T* to, int count, const Lanes<T, kCount>& lanes) const {
-    if (vector && count >= kCount) return lanes.store(to);
+    if (kWhole ? count > 0 : vector && count >= kCount) return lanes.store(to);
 #pragma unroll
     for (int i = 0; i < kCount; ++i, to += stride) {
-      if (i < count) *to = lanes.values[i];
+      if (!kWhole && i < count) *to = lanes[i];
     }
   }
 };
@@ -99,6 +155,9 @@ struct Chunks {
     nest.shape[last] = chunks;
     loop = Loop(nest);
   }
+
+  /// Whether an operand is read in whole vectors.
+  bool is_whole(int operand) const { return access[operand].vector && short_count == 0; }
 
   /// The number of elements in the chunk at a position of `loop`.
   __device__ int count_at(const typename Loop<kOperands>::Position& position) const {

@@ -13,6 +13,10 @@ namespace convlite::cuda {
 /// A thread keeps this many loads in flight. Together they are a batch.
 inline constexpr int kBatchSteps = 4;
 
+struct Add {
+  __device__ float operator()(float a, float b) const { return a + b; }
+};
+
 /// Operand 0 is the one that is read.
 template <int kOperands>
 struct Lines {
@@ -38,16 +42,35 @@ struct Lines {
     step_spacing = (along ? lanes : 1) << team_shift;
     for (int k = 0; k < kOperands; ++k) {
       strides[k] = operands[k]->strides[axis];
-      if (along) chunks.access[k] = {strides[k] * (1 << lane_shift), adjacent && has_vectors(k)};
+      if (along) {
+        chunks.access[k] = {strides[k] * (1 << lane_shift), adjacent && has_vectors(k)};
+      } else if (operands[k]->shape[axis] > 1 && strides[k] % lanes != 0) {
+        chunks.access[k].vector = false;
+      }
     }
   }
 
+  bool is_whole(int operand, int lanes) const {
+    return along ? chunks.access[operand].vector && length % lanes == 0 : chunks.is_whole(operand);
+  }
   int64_t blocks() const { return ceil_div(chunks.loop.count, kBlockSize >> team_shift); }
   __host__ __device__ int64_t batch_length() const { return kBatchSteps * step_spacing; }
+
+  /// How many rows of blocks should share the lines. A second launch costs as much as a few batches, and pays where
+  /// blocks would be few and long.
+  int64_t useful_parts(int multiprocessors) const {
+    constexpr int kFewBatches = 3;
+    constexpr int kBlocksEach = 4;
+    const int64_t batches = ceil_div(length, batch_length());
+    return batches <= kFewBatches ? 1 : std::clamp<int64_t>(kBlocksEach * multiprocessors / blocks(), 1, batches);
+  }
+  int64_t part_length(int64_t parts) const { return round_up(ceil_div(length, parts), batch_length()); }
 
   /// What one thread does.
   struct Member {
     typename Loop<kOperands>::Position line;
+    int64_t team;
+    int rank;   ///< In its team.
     int first;  ///< Its first position along the axis.
     int lines;  ///< Zero for a team past the end.
   };
@@ -57,7 +80,7 @@ struct Lines {
     const int rank = along ? thread & ((1 << team_shift) - 1) : thread >> (kBlockShift - team_shift);
     const int64_t team = int64_t(blockIdx.x) * teams + (along ? thread >> team_shift : thread & (teams - 1));
     const auto line = chunks.loop.at(team);
-    return {line, rank * member_spacing, team < chunks.loop.count ? chunks.count_at(line) : 0};
+    return {line, team, rank, rank * member_spacing, team < chunks.loop.count ? chunks.count_at(line) : 0};
   }
 
   /// The lanes that exist in a step of the batch that begins at `start`. It may exceed the number of lanes.
@@ -66,17 +89,30 @@ struct Lines {
     if (left <= 0 || member.lines == 0) return 0;
     return along ? ((left - 1) >> lane_shift) + 1 : member.lines;
   }
+  __device__ int64_t position(const Member& member, int64_t start, int step) const {
+    return start + member.first + step * step_spacing;
+  }
   __device__ int64_t offset(int operand, const Member& member, int64_t start, int step) const {
-    return member.line.offsets[operand] + (start + member.first + step * step_spacing) * strides[operand];
+    return member.line.offsets[operand] + position(member, start, step) * strides[operand];
   }
 
-  template <class T, int kLanes>
-  __device__ void load_batch(const T* input, const Member& member, int64_t start, T padding,
-                             Lanes<T, kLanes> (&batch)[kBatchSteps]) const {
+  /// Calls `visit(floats, start, step)` for the batches from `begin` to `end`. Without `load` there is only one, which
+  /// `batch` still holds.
+  template <bool kWhole, class T, class Visit>
+  __device__ __forceinline__ void for_each_step(const T* input, const Member& member, int64_t begin, int64_t end,
+                                                bool load, T padding, Lanes<T> (&batch)[kBatchSteps],
+                                                Visit visit) const {
+#pragma unroll 1
+    for (int64_t start = begin; start < end; start += batch_length()) {
+      if (load) {
 #pragma unroll
-    for (int step = 0; step < kBatchSteps; ++step) {
-      batch[step] = chunks.access[0].template load<kLanes>(input + offset(0, member, start, step),
-                                                           lanes_at(member, start, step), padding);
+        for (int step = 0; step < kBatchSteps; ++step) {
+          batch[step] = chunks.access[0].template load<kVectorLanes<T>, kWhole>(input + offset(0, member, start, step),
+                                                                                lanes_at(member, start, step), padding);
+        }
+      }
+#pragma unroll
+      for (int step = 0; step < kBatchSteps; ++step) visit(batch[step].template as<float>(), start, step);
     }
   }
 

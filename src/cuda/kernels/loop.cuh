@@ -22,6 +22,10 @@ inline LaunchShape thread_for_each(int64_t items) {
 
 __device__ inline int64_t thread_number() { return int64_t(blockIdx.x) * blockDim.x + threadIdx.x; }
 
+__device__ __noinline__ inline uint64_t wide_quotient(uint64_t dividend, uint64_t divisor) {
+  return dividend / divisor;
+}
+
 /// A `Divisor` for numbers of any size. Only those past 2³¹ pay for a real division.
 struct WideDivisor {
   WideDivisor() = default;
@@ -37,7 +41,7 @@ struct WideDivisor {
       return remainder;
     }
     const int64_t whole = dividend;
-    dividend = int64_t(uint64_t(whole) / uint64_t(value));
+    dividend = int64_t(wide_quotient(whole, value));
     return whole - dividend * value;
   }
 

@@ -36,21 +36,21 @@ struct Map {
   static constexpr int kOperands = 1 + sizeof...(In);
   static constexpr int kLanes = 16 / std::max({sizeof(Out), sizeof(In)...});
 
-  template <size_t... kInput>
+  template <bool kWhole, size_t... kInput>
   __device__ void run(std::index_sequence<kInput...>) const {
     const int64_t number = thread_number();
     const auto position = chunks.loop.at(number);
-    const int count = chunks.count_at(position);
+    const int count = kWhole ? kLanes : chunks.count_at(position);
     ptx::await_previous_kernel();
     if (number >= chunks.loop.count) return;
-    const Lanes<Out, kLanes> result = function(read(
+    const Lanes<Out, kLanes> result = function(read<kWhole>(
         chunks.access[kInput + 1], static_cast<const In*>(inputs[kInput]) + position.offsets[kInput + 1], count)...);
-    chunks.access[0].store(output + position.offsets[0], count, result);
+    chunks.access[0].template store<kWhole>(output + position.offsets[0], count, result);
   }
 
-  template <class T>
+  template <bool kWhole, class T>
   __device__ static Lanes<T, kLanes> read(const Access& access, const T* from, int count) {
-    return access.stride == 0 ? Lanes<T, kLanes>::filled(*from) : access.load<kLanes>(from, count);
+    return access.stride == 0 ? Lanes<T, kLanes>::filled(*from) : access.load<kLanes, kWhole>(from, count);
   }
 
   Out* output;
@@ -59,10 +59,10 @@ struct Map {
   Chunks<kOperands> chunks;
 };
 
-template <class Parameters>
+template <class Parameters, bool kWhole>
 __global__ void __launch_bounds__(kBlockSize) map_kernel(const __grid_constant__ Parameters map) {
   ptx::release_next_kernel();
-  map.run(std::make_index_sequence<Parameters::kOperands - 1>{});
+  map.template run<kWhole>(std::make_index_sequence<Parameters::kOperands - 1>{});
 }
 
 /// `function` takes one `Lanes` for each input, and returns the output's.
@@ -76,13 +76,17 @@ Launch prepare_map(const Problem& problem, Function function) {
     map.nest = map.nest.with_innermost(*axis);
   }
   const Parameters prepared{nullptr, {}, function, {map.nest, map.operands, Parameters::kLanes}};
-  const auto run = [prepared](const Call& call) {
+  bool whole = prepared.chunks.is_whole(0);
+  for (int k = 1; k < Parameters::kOperands; ++k)
+    whole = whole && (prepared.chunks.is_whole(k) || prepared.chunks.access[k].stride == 0);
+  const auto kernel = whole ? map_kernel<Parameters, true> : map_kernel<Parameters, false>;
+  const auto run = [=](const Call& call) {
     Parameters parameters = prepared;
     parameters.output = call.output<Out>();
     std::copy_n(call.inputs, sizeof...(In), parameters.inputs);
-    launch(call.stream, map_kernel<Parameters>, thread_for_each(parameters.chunks.loop.count), parameters);
+    launch(call.stream, kernel, thread_for_each(parameters.chunks.loop.count), parameters);
   };
-  return {run, 0, prepared.chunks.access[0].vector ? "vectors" : "scalars"};
+  return {run, 0, whole ? "vectors" : "scalars"};
 }
 
 /// Calls `visit` with a zero of the unsigned type that is as wide as `dtype`.

@@ -7,9 +7,12 @@ namespace convlite::cuda {
 
 inline constexpr Format kPreferChannelsLast{Format::ChannelsLast, kVectorAlignment, false};
 
+/// Leaves room in an int for padding and windows.
+inline constexpr int64_t kLongestSide = int64_t{1} << 30;
+
 struct Pixel {
-  int64_t image;
-  int64_t channel;
+  int image;
+  int channel;
   int y;
   int x;
   int lanes;  ///< The channels that exist, from `channel` on. Zero for a thread past the end.
@@ -35,7 +38,8 @@ struct Picture {
   }
 
   __device__ T* at(const Pixel& pixel, int y, int x) const {
-    return data + pixel.image * image_stride + pixel.channel * channels.stride + y * row_stride + x * column_stride;
+    return data + (uint32_t(pixel.image) * image_stride + uint32_t(pixel.channel) * channels.stride +
+                   uint32_t(y) * row_stride + uint32_t(x) * column_stride);
   }
   /// With `kVectors`, every thread has a whole vector.
   template <bool kVectors>
@@ -45,9 +49,6 @@ struct Picture {
   __device__ void store(const Pixel& pixel, const Lanes<T>& lanes) const {
     channels.store(at(pixel, pixel.y, pixel.x), pixel.lanes, lanes);
   }
-
-  /// Leaves room in an int for padding and windows.
-  static constexpr int64_t kLongestSide = int64_t{1} << 30;
 
   T* data = nullptr;
   int64_t image_stride = 0;
@@ -71,28 +72,36 @@ class PixelGrid {
  public:
   PixelGrid() = default;
   PixelGrid(const Shape& shape, const Operand& model, int lanes)
-      : width_(shape[3]), height_(shape[2]), channels_(shape[1]), images_(shape[0]), lanes_(lanes) {
+      : channels_(int(shape[1])), images_(int(shape[0])), lanes_(lanes) {
+    const int64_t vectors = ceil_div(shape[1], lanes);
     const bool channels_last = std::abs(model.strides[1]) <= std::abs(model.strides[3]);
-    (channels_last ? inner_vectors_ : outer_vectors_) = WideDivisor(ceil_div(shape[1], lanes));
+    const int64_t row_threads = (channels_last ? vectors : 1) * shape[3];
+    count_ = shape.with(1, vectors).count();
+    if (std::max({row_threads, count_ / row_threads, shape[1]}) > kLongestSide)
+      fail(ErrorCode::Unsupported, "the rows of ", shape, " are too many or too long");
+    (channels_last ? inner_vectors_ : outer_vectors_) = Divisor(vectors);
+    row_threads_ = WideDivisor(row_threads);
+    height_ = Divisor(shape[2]);
   }
 
-  int64_t count() const { return images_ * ceil_div(channels_, lanes_) * height_.value * width_.value; }
+  int64_t count() const { return count_; }
 
   __device__ Pixel at(int64_t number) const {
-    const int64_t inner = inner_vectors_.peel(number);
-    const int x = int(width_.peel(number));
-    const int y = int(height_.peel(number));
-    const int64_t channel = (inner + outer_vectors_.peel(number)) * lanes_;
-    return {number, channel, y, x, number < images_ ? int(std::min<int64_t>(channels_ - channel, lanes_)) : 0};
+    int x = int(row_threads_.peel(number));
+    int image = int(number);
+    const int y = height_.peel(image);
+    const int channel = (inner_vectors_.peel(x) + outer_vectors_.peel(image)) * lanes_;
+    return {image, channel, y, x, image < images_ ? min(channels_ - channel, lanes_) : 0};
   }
 
  private:
-  WideDivisor inner_vectors_;
-  WideDivisor width_;
-  WideDivisor height_;
-  WideDivisor outer_vectors_;
-  int64_t channels_ = 0;
-  int64_t images_ = 0;
+  WideDivisor row_threads_;
+  Divisor inner_vectors_;
+  Divisor height_;
+  Divisor outer_vectors_;
+  int64_t count_ = 0;
+  int channels_ = 0;
+  int images_ = 0;
   int lanes_ = 0;
 };
 

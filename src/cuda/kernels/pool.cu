@@ -48,13 +48,17 @@ struct Pooling {
   PoolAxis y;
   PoolAxis x;
   PixelGrid grid;
+  Divisor input_width;
+  Divisor output_width;
 };
 
 template <class T>
 struct Largest {
   Lanes<T> total = Lanes<T>::filled(T(-INFINITY));
 
-  __device__ static T padding() { return T(-INFINITY); }
+  /// A tap that is read twice changes nothing.
+  static constexpr bool kMayRepeat = true;
+
   __device__ void add(const Lanes<T>& lanes) {
     if constexpr (sizeof(T) == 4) {
 #pragma unroll
@@ -62,12 +66,9 @@ struct Largest {
     } else {
       using Pair = std::conditional_t<std::is_same_v<T, f16>, __half2, __nv_bfloat162>;
 #pragma unroll
-      for (int i = 0; i < 8; i += 2) {
-        const Pair pair =
-            __hmax2_nan(Pair(total.values[i], total.values[i + 1]), Pair(lanes.values[i], lanes.values[i + 1]));
-        total.values[i] = pair.x;
-        total.values[i + 1] = pair.y;
-      }
+      for (int i = 0; i < 4; ++i)
+        total.values[i] =
+            bits_of<uint32_t>(__hmax2_nan(bits_of<Pair>(total.values[i]), bits_of<Pair>(lanes.values[i])));
     }
   }
   __device__ Lanes<T> result(float /*count*/) const { return total; }
@@ -77,11 +78,9 @@ template <class T>
 struct Average {
   Lanes<float, kVectorLanes<T>> total = {};
 
-  __device__ static T padding() { return T{}; }
-  __device__ void add(const Lanes<T>& lanes) {
-#pragma unroll
-    for (int i = 0; i < kVectorLanes<T>; ++i) total.values[i] += float(lanes.values[i]);
-  }
+  static constexpr bool kMayRepeat = false;
+
+  __device__ void add(const Lanes<T>& lanes) { total.add(lanes.template as<float>()); }
   __device__ Lanes<T> result(float count) {
     const float scale = 1 / count;
 #pragma unroll
@@ -91,10 +90,8 @@ struct Average {
 };
 
 /// Walks each window in patches whose loads are all in flight at once.
-template <class T, class Total, bool kVectors>
+template <class T, class Total, bool kVectors, int kPatchRows, int kPatchColumns>
 __global__ void __launch_bounds__(kBlockSize) pool_kernel(const __grid_constant__ Pooling<T> p) {
-  constexpr int kPatchRows = kVectors ? 3 : 1;
-  constexpr int kPatchColumns = 3;
   ptx::release_next_kernel();
   const Pixel pixel = p.grid.at(thread_number());
   const PoolAxis::Taps rows = p.y.taps(pixel.y, p.input.height);
@@ -110,21 +107,34 @@ __global__ void __launch_bounds__(kBlockSize) pool_kernel(const __grid_constant_
   for (int row = 0; row < rows.count; row += kPatchRows) {
 #pragma unroll 1
     for (int column = 0; column < columns.count; column += kPatchColumns) {
-      const T* from = corner + row * row_step + column * column_step;
-      Lanes<T> patch[kPatchRows * kPatchColumns];
+      // Taps past the window's end repeat its last, so that no branch separates the loads.
+      Lanes<T> patch[kPatchRows][kPatchColumns];
+#pragma unroll
+      for (int down = 0; down < kPatchRows; ++down) {
+        const T* line = corner + uint32_t(min(row + down, rows.count - 1)) * row_step;
+#pragma unroll
+        for (int across = 0; across < kPatchColumns; ++across) {
+          patch[down][across] = p.input.template load<kVectors>(
+              line + uint32_t(min(column + across, columns.count - 1)) * column_step, pixel);
+        }
+      }
 #pragma unroll
       for (int i = 0; i < kPatchRows * kPatchColumns; ++i) {
         const int down = i / kPatchColumns;
         const int across = i % kPatchColumns;
-        patch[i] = row + down < rows.count && column + across < columns.count
-                       ? p.input.template load<kVectors>(from + down * row_step + across * column_step, pixel)
-                       : Lanes<T>::filled(Total::padding());
+        if (Total::kMayRepeat || (row + down < rows.count && column + across < columns.count))
+          total.add(patch[down][across]);
       }
-#pragma unroll
-      for (const Lanes<T>& tap : patch) total.add(tap);
     }
   }
   p.output.store(pixel, total.result(float(rows.divisor) * float(columns.divisor)));
+}
+
+template <class T, class Total>
+auto kernel_for(const ops::Window& window, bool vectors) {
+  if (!vectors) return pool_kernel<T, Total, false, 1, 1>;
+  return std::max(window.y.size, window.x.size) <= 2 ? pool_kernel<T, Total, true, 2, 2>
+                                                     : pool_kernel<T, Total, true, 3, 3>;
 }
 
 constexpr int kPlaneThreads = 512;
@@ -137,31 +147,38 @@ __global__ void __launch_bounds__(kPlaneThreads) separable_max_kernel(const __gr
   T* const picture = reinterpret_cast<T*>(shared);
   T* const row_maxima = reinterpret_cast<T*>(shared + p.input.height * p.input.width);
   Pixel pixel = p.grid.at(blockIdx.x);
-  const auto for_each = [](int height, int width, auto visit) {
+  const auto for_each = [](int height, const Divisor& width, auto visit) {
 #pragma unroll 1
-    for (int i = int(threadIdx.x); i < height * width; i += kPlaneThreads) visit(i, i / width, i % width);
+    for (int i = int(threadIdx.x); i < height * width.value; i += kPlaneThreads) {
+      int y = i;
+      const int x = width.peel(y);
+      visit(i, y, x);
+    }
   };
   const auto largest = [](const T* line, const PoolAxis& axis, const PoolAxis::Taps& taps, int step) {
+    constexpr int kInFlight = 5;
     Largest<T> total;
-#pragma unroll 4
-    for (int i = 0; i < taps.count; ++i) {
-      total.add(Lanes<T>::load(line + (taps.first + i * axis.dilation.value) * step * kVectorLanes<T>));
+#pragma unroll 1
+    for (int i = 0; i < taps.count; i += kInFlight) {
+#pragma unroll
+      for (int k = 0; k < kInFlight; ++k) {
+        total.add(Lanes<T>::load(line + (taps.first + min(i + k, taps.count - 1) * axis.dilation.value) * step *
+                                            kVectorLanes<T>));
+      }
     }
     return total.total;
   };
   ptx::join_chain();
 
-  for_each(p.input.height, p.input.width, [&](int i, int y, int x) {
-    p.input.channels.template load<kVectorLanes<T>>(p.input.at(pixel, y, x), pixel.lanes)
-        .store(picture + i * kVectorLanes<T>);
-  });
+  for_each(p.input.height, p.input_width,
+           [&](int i, int y, int x) { Lanes<T>::load(p.input.at(pixel, y, x)).store(picture + i * kVectorLanes<T>); });
   __syncthreads();
-  for_each(p.input.height, p.output.width, [&](int i, int y, int x) {
+  for_each(p.input.height, p.output_width, [&](int i, int y, int x) {
     largest(picture + y * p.input.width * kVectorLanes<T>, p.x, p.x.taps(x, p.input.width), 1)
         .store(row_maxima + i * kVectorLanes<T>);
   });
   __syncthreads();
-  for_each(p.output.height, p.output.width, [&](int /*i*/, int y, int x) {
+  for_each(p.output.height, p.output_width, [&](int /*i*/, int y, int x) {
     pixel.y = y;
     pixel.x = x;
     p.output.store(pixel, largest(row_maxima + x * kVectorLanes<T>, p.y, p.y.taps(y, p.input.height), p.output.width));
@@ -180,14 +197,15 @@ Launch prepare_pool(const Problem& problem, Workshop& workshop) {
                       Picture<T>(problem.output()),
                       {op.window.y, x.shape[2], op.kind},
                       {op.window.x, x.shape[3], op.kind},
-                      {shape, x, kVectorLanes<T>}};
+                      {shape, x, kVectorLanes<T>},
+                      Divisor(std::max<int64_t>(x.shape[3], 1)),
+                      Divisor(shape[3])};
   const bool vectors = has_whole_vectors<T>(x);
-  auto kernel = is_max ? (vectors ? pool_kernel<T, Largest<T>, true> : pool_kernel<T, Largest<T>, false>)
-                       : (vectors ? pool_kernel<T, Average<T>, true> : pool_kernel<T, Average<T>, false>);
+  auto kernel = is_max ? kernel_for<T, Largest<T>>(op.window, vectors) : kernel_for<T, Average<T>>(op.window, vectors);
   LaunchShape launch_shape = thread_for_each(prepared.grid.count());
 
   const int64_t plane_bytes = x.shape[2] * (x.shape[3] + shape[3]) * int64_t(sizeof(uint4));
-  const bool separable = is_max && op.window.taps() > kSmallWindow && plane_bytes <= kMostSharedBytes &&
+  const bool separable = is_max && vectors && op.window.taps() > kSmallWindow && plane_bytes <= kMostSharedBytes &&
                          shape[2] * shape[3] <= kMostSharedBytes && workshop.choose(2) == 0;
   if (separable) {
     kernel = separable_max_kernel<T>;
@@ -208,10 +226,7 @@ Launch prepare_pool(const Problem& problem, Workshop& workshop) {
 
 const Kernel kPoolKernel{
     .name = "pool",
-    .accepts =
-        [](const Problem& problem) {
-          return problem.op.as<ops::Pool>() != nullptr && is_kernel_float(problem.output().dtype);
-        },
+    .accepts = is_float_kind_of<ops::Pool>,
     .format = [](const Problem&, int) { return kPreferChannelsLast; },
     .prepare =
         [](const Problem& problem, Workshop& workshop) {

@@ -13,19 +13,8 @@ namespace {
 
 using Kind = ops::Reduce::Kind;
 
-struct Add {
-  __device__ float operator()(float a, float b) const { return a + b; }
-};
-
 struct Larger {
   __device__ float operator()(float a, float b) const { return ptx::max_or_nan(a, b); }
-};
-
-struct AnyButAdd {
-  Kind kind;
-  __device__ float operator()(float a, float b) const {
-    return kind == Kind::Max ? ptx::max_or_nan(a, b) : kind == Kind::Min ? ptx::min_or_nan(a, b) : a * b;
-  }
 };
 
 /// Block row y reduces the positions from y·`part_length` on, into its own copy of the output.
@@ -40,27 +29,30 @@ struct Reduction {
   Lines<2> lines;
 };
 
-template <class T, bool kAdds>
+/// `kCommon` is for sums of whole vectors.
+template <class T, bool kCommon>
 __global__ void __launch_bounds__(kBlockSize) reduce_kernel(const __grid_constant__ Reduction p) {
   ptx::release_next_kernel();
-  const auto combine = [&](float a, float b) { return kAdds ? Add{}(a, b) : AnyButAdd{p.kind}(a, b); };
+  const auto combine = [&](float a, float b) {
+    return kCommon || p.kind <= Kind::Mean ? a + b
+           : p.kind == Kind::Max           ? ptx::max_or_nan(a, b)
+           : p.kind == Kind::Min           ? ptx::min_or_nan(a, b)
+                                           : a * b;
+  };
   const auto member = p.lines.member();
   const int64_t begin = blockIdx.y * p.part_length;
   const int64_t end = std::min(begin + p.part_length, p.lines.length);
   auto totals = Lanes<float, kVectorLanes<T>>::filled(p.identity);
   ptx::await_previous_kernel();
-#pragma unroll 1
-  for (int64_t start = begin; start < end; start += p.lines.batch_length()) {
-    Lanes<T> batch[kBatchSteps];
-    p.lines.load_batch(static_cast<const T*>(p.input), member, start, T(p.identity), batch);
+  Lanes<T> batch[kBatchSteps];
+  p.lines.for_each_step<kCommon>(static_cast<const T*>(p.input), member, begin, end, true, T(p.identity), batch,
+                                 [&](const auto& x, int64_t, int) {
 #pragma unroll
-    for (const Lanes<T>& step : batch) {
-#pragma unroll
-      for (int i = 0; i < kVectorLanes<T>; ++i) totals.values[i] = combine(totals.values[i], float(step.values[i]));
-    }
-  }
+                                   for (int i = 0; i < kVectorLanes<T>; ++i)
+                                     totals.values[i] = combine(totals.values[i], x.values[i]);
+                                 });
   p.lines.share_totals(totals.values, combine);
-  if (member.first != 0) return;
+  if (member.rank != 0) return;
 #pragma unroll
   for (float& total : totals.values) total *= p.scale;
   const int64_t offset = blockIdx.y * p.part_stride + member.line.offsets[1];
@@ -68,7 +60,7 @@ __global__ void __launch_bounds__(kBlockSize) reduce_kernel(const __grid_constan
   if (sizeof(T) == 4 || p.output.dtype == DType::F32) {
 #pragma unroll
     for (int i = 0; i < kVectorLanes<T>; ++i) {
-      if (i < member.lines) p.output.set_float(offset + i * access.stride, totals.values[i]);
+      if (i < member.lines) p.output.set_float(offset + i * access.stride, totals[i]);
     }
   } else {
     access.store(static_cast<T*>(p.output.data) + offset, member.lines, totals.template as<T>());
@@ -88,19 +80,14 @@ class Pass {
                   y.strides[op.axis],
                   {{&x, &y}, op.axis, int(kVectorAlignment / byte_size(x.dtype)), multiprocessors}},
         parts_(y.shape[op.axis]) {
-    prepared_.part_length = round_up(ceil_div(prepared_.lines.length, parts_), prepared_.lines.batch_length());
+    prepared_.part_length = lines().part_length(parts_);
     const bool adds = op.kind == Kind::Sum || op.kind == Kind::Mean;
-    kernel_ = visit_float(x.dtype, [&]<class T>(T) { return adds ? reduce_kernel<T, true> : reduce_kernel<T, false>; });
+    kernel_ = visit_float(x.dtype, [&]<class T>(T) {
+      return adds && lines().is_whole(0, kVectorLanes<T>) ? reduce_kernel<T, true> : reduce_kernel<T, false>;
+    });
   }
 
-  /// A second launch costs as much as a few batches, and pays where blocks would be few and long.
-  int64_t useful_parts(int multiprocessors) const {
-    constexpr int kFewBatches = 8;
-    constexpr int kBlocksEach = 4;
-    const int64_t batches = ceil_div(prepared_.lines.length, prepared_.lines.batch_length());
-    if (batches <= kFewBatches) return 1;
-    return std::clamp<int64_t>(kBlocksEach * multiprocessors / prepared_.lines.blocks(), 1, batches);
-  }
+  const Lines<2>& lines() const { return prepared_.lines; }
 
   void run(Stream& stream, const void* input, void* output) const {
     Reduction parameters = prepared_;
@@ -125,7 +112,7 @@ Launch prepare_reduce(const Problem& problem, Workshop& workshop) {
   const int multiprocessors = card(workshop.place.index).multiprocessors;
   const float scale = op.kind == Kind::Mean ? 1 / float(x.shape[op.axis]) : 1;
   const Pass whole(op, x, problem.output(), scale, multiprocessors);
-  const int64_t parts = whole.useful_parts(multiprocessors);
+  const int64_t parts = whole.lines().useful_parts(multiprocessors);
   if (parts == 1) return {[whole](const Call& call) { whole.run(call.stream, call.input(0), call.output()); }};
 
   // The parts are the outermost axis, so that the other axes merge and align as they do in a dense output.
@@ -149,19 +136,15 @@ struct Normalisation {
 };
 
 /// A line of one batch is read once, and stays in registers.
-template <class T>
+template <class T, bool kWhole>
 __global__ void __launch_bounds__(kBlockSize) softmax_kernel(const __grid_constant__ Normalisation p) {
   constexpr int kLanes = kVectorLanes<T>;
   ptx::release_next_kernel();
   const auto member = p.lines.member();
   Lanes<T> batch[kBatchSteps];
   const auto for_each_step = [&](bool load, auto visit) {
-#pragma unroll 1
-    for (int64_t start = 0; start < p.lines.length; start += p.lines.batch_length()) {
-      if (load) p.lines.load_batch(static_cast<const T*>(p.input), member, start, T(-INFINITY), batch);
-#pragma unroll
-      for (int step = 0; step < kBatchSteps; ++step) visit(batch[step].template as<float>(), start, step);
-    }
+    p.lines.for_each_step<kWhole>(static_cast<const T*>(p.input), member, 0, p.lines.length, load, T(-INFINITY), batch,
+                                  visit);
   };
   const bool reloads = p.lines.length > p.lines.batch_length();
   ptx::await_previous_kernel();
@@ -174,14 +157,22 @@ __global__ void __launch_bounds__(kBlockSize) softmax_kernel(const __grid_consta
   p.lines.share_totals(largest.values, Larger{});
 
   const float to_power = p.inverse_temperature * activation::kLog2E;
-  float sums[kLanes] = {};
-  for_each_step(reloads, [&](const auto& x, int64_t, int) {
-#pragma unroll
-    for (int i = 0; i < kLanes; ++i) sums[i] += ptx::fast_exp2((x.values[i] - largest.values[i]) * to_power);
-  });
-  p.lines.share_totals(sums, Add{});
-#pragma unroll
-  for (float& sum : sums) sum = p.logarithm ? logf(sum) : ptx::fast_reciprocal(sum);
+  const auto total_of = [&](auto term) {
+    Lanes<float, kLanes> totals{};
+    for_each_step(reloads, [&](const auto& x, int64_t, int) {
+      totals.add(totals.of([&](int i) { return term(x[i] - largest[i]); }));
+    });
+    p.lines.share_totals(totals.values, Add{});
+    return totals;
+  };
+  // A logarithm keeps the smallest terms by counting the largest, which are ones, apart.
+  auto sums = total_of([&](float below) { return p.logarithm && below == 0 ? 0 : ptx::fast_exp2(below * to_power); });
+  if (p.logarithm) {
+    const auto ties = total_of([](float below) { return below == 0 ? 1.0F : 0.0F; });
+    sums = sums.of([&](int i) { return log1pf(sums[i] + (ties[i] - 1)); });
+  } else {
+    sums = sums.of([&](int i) { return ptx::fast_reciprocal(sums[i]); });
+  }
 
   for_each_step(reloads, [&](auto x, int64_t start, int step) {
 #pragma unroll
@@ -189,8 +180,8 @@ __global__ void __launch_bounds__(kBlockSize) softmax_kernel(const __grid_consta
       const float below = x.values[i] - largest.values[i];
       x.values[i] = p.logarithm ? below * p.inverse_temperature - sums[i] : ptx::fast_exp2(below * to_power) * sums[i];
     }
-    p.lines.chunks.access[1].store(static_cast<T*>(p.output) + p.lines.offset(1, member, start, step),
-                                   p.lines.lanes_at(member, start, step), x.template as<T>());
+    p.lines.chunks.access[1].store<kWhole>(static_cast<T*>(p.output) + p.lines.offset(1, member, start, step),
+                                           p.lines.lanes_at(member, start, step), x.template as<T>());
   });
 }
 
@@ -199,13 +190,16 @@ Launch prepare_softmax(const Problem& problem, Workshop& workshop) {
   const Operand& x = problem.input(0);
   const Normalisation prepared{nullptr,
                                nullptr,
-                               1 / op.temperature,
+                               std::min(1 / op.temperature, std::numeric_limits<float>::max() / 2),
                                op.logarithm,
                                {{&x, &problem.output()},
                                 op.axis,
                                 int(kVectorAlignment / byte_size(x.dtype)),
                                 card(workshop.place.index).multiprocessors}};
-  const auto kernel = visit_float(x.dtype, []<class T>(T) { return softmax_kernel<T>; });
+  const auto kernel = visit_float(x.dtype, [&]<class T>(T) {
+    const bool whole = prepared.lines.is_whole(0, kVectorLanes<T>) && prepared.lines.is_whole(1, kVectorLanes<T>);
+    return whole ? softmax_kernel<T, true> : softmax_kernel<T, false>;
+  });
   return {[=](const Call& call) {
     Normalisation parameters = prepared;
     parameters.input = call.input(0);
@@ -218,20 +212,14 @@ Launch prepare_softmax(const Problem& problem, Workshop& workshop) {
 
 const Kernel kReduceKernel{
     .name = "reduce",
-    .accepts =
-        [](const Problem& problem) {
-          return problem.op.as<ops::Reduce>() != nullptr && is_kernel_float(problem.output().dtype);
-        },
+    .accepts = is_float_kind_of<ops::Reduce>,
     .format = nullptr,
     .prepare = prepare_reduce,
 };
 
 const Kernel kSoftmaxKernel{
     .name = "softmax",
-    .accepts =
-        [](const Problem& problem) {
-          return problem.op.as<ops::Softmax>() != nullptr && is_kernel_float(problem.output().dtype);
-        },
+    .accepts = is_float_kind_of<ops::Softmax>,
     .format = nullptr,
     .prepare = prepare_softmax,
 };

@@ -20,8 +20,8 @@ struct Table {
     bool exists;
   };
   __device__ Tap at(int output, int tap) const {
-    const int64_t index = int64_t(output) * taps + tap;
-    return tap < taps ? Tap{positions[index], weights[index], true} : Tap{};
+    const int64_t index = int64_t(output) * taps + min(tap, taps - 1);
+    return {positions[index], weights[index], tap < taps};
   }
 };
 
@@ -64,12 +64,9 @@ __global__ void __launch_bounds__(kBlockSize) resample_kernel(const __grid_const
         for (int i = 0; i < kSide * kSide; ++i) {
           const Table::Tap& y = ys[i / kSide];
           const Table::Tap& x = xs[i % kSide];
-          // A missing tap reads position zero, so that no branch separates the loads.
+          // A missing tap repeats the last, so that no branch separates the loads.
           const Lanes<T> tap = p.input.template load<kVectors>(p.input.at(pixel, y.position, x.position), pixel);
-#pragma unroll
-          for (int k = 0; k < kVectorLanes<T>; ++k) {
-            if (y.exists && x.exists) sum.values[k] += y.weight * x.weight * float(tap.values[k]);
-          }
+          if (y.exists && x.exists) sum.add(tap.template as<float>(), y.weight * x.weight);
         }
       }
     }
@@ -108,10 +105,7 @@ Launch prepare_resample(const Problem& problem) {
 
 const Kernel kResampleKernel{
     .name = "resample",
-    .accepts =
-        [](const Problem& problem) {
-          return problem.op.as<Resample>() != nullptr && is_kernel_float(problem.output().dtype);
-        },
+    .accepts = is_float_kind_of<Resample>,
     .format = [](const Problem&,
                  int index) { return index >= Resample::kRows ? Format{Format::RowMajor} : kPreferChannelsLast; },
     .prepare =

@@ -5,6 +5,17 @@
 
 namespace convlite::cuda {
 
+template <class Operator>
+bool is_a(const Problem& problem) {
+  return problem.op.as<Operator>() != nullptr;
+}
+
+/// Whether it is that operator, with a result of float32 or a 16-bit float.
+template <class Operator>
+bool is_float_kind_of(const Problem& problem) {
+  return is_a<Operator>(problem) && (problem.output().dtype == DType::F32 || is_half(problem.output().dtype));
+}
+
 extern const Kernel kCopyKernel;
 extern const Kernel kUnaryKernel;
 extern const Kernel kBinaryKernel;
@@ -13,6 +24,17 @@ extern const Kernel kPoolKernel;
 extern const Kernel kResampleKernel;
 extern const Kernel kReduceKernel;
 extern const Kernel kSoftmaxKernel;
+extern const Kernel kMatMulKernel;
+extern const Kernel kLayerNormKernel;
+extern const Kernel kGatherKernel;
+extern const Kernel kScatterKernel;
+extern const Kernel kCumSumKernel;
+extern const Kernel kTopKKernel;
+extern const Kernel kSuppressionKernel;
+extern const Kernel kGridSampleKernel;
+extern const Kernel kRoiAlignKernel;
+extern const Kernel kAttentionKernel;
+extern const Kernel kSqueezeExciteKernel;
 extern const Kernel kAnyTypeKernel;
 
 /// Best first.

@@ -69,6 +69,7 @@ Cases make_cases() {
   add("long_aligned_rows", {2, 80000}, 1);
   add("columns", {2, 49, 72}, 1);
   add("odd_columns", {3, 21, 67}, 1);
+  add("unaligned_columns", {5, 21}, 0);
   add("three_columns", {700, 3}, 0);
   add("long_columns", {2, 5000, 24}, 1);
   add("channels_of_pixels", {2, 19, 5, 6}, 1, Memory::ChannelsLast);

@@ -1,0 +1,257 @@
+// Top-k and non-maximum suppression, which both rank the elements of lines.
+#include "cuda/kernels/any_type.cuh"
+#include "cuda/kernels/table.hpp"
+#include "cuda/ptx/chain.cuh"
+#include "ops/indexing.hpp"
+#include "ops/regions.hpp"
+
+namespace convlite::cuda {
+namespace {
+
+/// No two entries of a line are equal, so every way of sorting gives the same order.
+struct alignas(16) Entry {
+  uint64_t key;
+  int64_t position;
+
+  __device__ bool precedes(const Entry& other) const {
+    return key != other.key ? key > other.key : position < other.position;
+  }
+};
+
+/// A line is sorted in runs, of which only the best `count` entries are kept. Pairs of runs merge until one is left.
+/// Lines are padded to a power of two of runs with entries that come last.
+struct Ranking {
+  AnyArray input;
+  int64_t* result;
+  bool largest;
+  int64_t count;
+  int64_t runs;  ///< In each line, before this launch.
+  int64_t kept;  ///< Of each run, likewise.
+  const Entry* from;
+  Entry* to;  ///< Null in the last launch.
+  Walk walk;
+
+  __device__ Entry entry(int64_t line_offset, int64_t position) const {
+    constexpr uint64_t kSign = uint64_t{1} << 63;
+    if (position >= walk.length) return {0, position};
+    const int64_t offset = line_offset + position * walk.input_stride;
+    uint64_t key = ~uint64_t{0};
+    if (!is_float(input.dtype)) {
+      key = uint64_t(input.integer(offset)) ^ (is_signed_integer(input.dtype) ? kSign : 0);
+    } else if (const double value = input.real(offset); !isnan(value)) {
+      const auto magnitude = uint64_t(__double_as_longlong(fabs(value)));
+      key = value < 0 ? kSign - magnitude : kSign + magnitude;
+    }
+    return {largest ? key : ~key, position};
+  }
+
+  /// Puts an entry in place `rank` of a run that keeps `capacity`. Runs are numbered through all lines.
+  __device__ void emit(int64_t run, int64_t rank, int64_t capacity, const Entry& entry) const {
+    if (rank >= capacity) return;
+    if (to != nullptr) {
+      to[run * capacity + rank] = entry;
+    } else {
+      result[walk.lines.at(run).offsets[Walk::kOutput] + rank * walk.output_stride] = entry.position;
+    }
+  }
+};
+
+__global__ void __launch_bounds__(kBlockSize) best_kernel(const __grid_constant__ Ranking p) {
+  const Walk::Walker walker = p.walk.walker();
+  ptx::join_chain();
+  if (!walker.exists) return;
+  Entry best = p.entry(walker.input, walker.lane);
+#pragma unroll 4
+  for (int64_t i = walker.lane + p.walk.width; i < p.walk.length; i += p.walk.width) {
+    const Entry other = p.entry(walker.input, i);
+    if (other.precedes(best)) best = other;
+  }
+  for (int mask = 1; mask < p.walk.width; mask *= 2) {
+    const Entry other{__shfl_xor_sync(~0U, best.key, mask), __shfl_xor_sync(~0U, best.position, mask)};
+    if (other.precedes(best)) best = other;
+  }
+  if (walker.lane == 0) p.result[walker.output] = best.position;
+}
+
+constexpr int kLongestRun = 1024;
+
+/// A bitonic sort of one run, with a thread for each two entries.
+__global__ void __launch_bounds__(kLongestRun / 2) sort_runs_kernel(const __grid_constant__ Ranking p) {
+  __shared__ Entry entries[kLongestRun];
+  const int thread = int(threadIdx.x);
+  const int size = 2 * int(blockDim.x);
+  const int64_t line_offset = p.walk.lines.at(blockIdx.x / p.runs).offsets[Walk::kInput];
+  const int64_t first = blockIdx.x % p.runs * size;
+  ptx::join_chain();
+  for (int i = thread; i < size; i += size / 2) entries[i] = p.entry(line_offset, first + i);
+  __syncthreads();
+  for (int sorted = 2; sorted <= size; sorted *= 2) {
+    for (int distance = sorted / 2; distance > 0; distance /= 2) {
+      const int low = 2 * thread - (thread & (distance - 1));
+      const Entry a = entries[low];
+      const Entry b = entries[low + distance];
+      if (b.precedes(a) == ((low & sorted) == 0)) {
+        entries[low] = b;
+        entries[low + distance] = a;
+      }
+      __syncthreads();
+    }
+  }
+  for (int i = thread; i < size; i += size / 2) p.emit(blockIdx.x, i, p.kept, entries[i]);
+}
+
+/// An entry's new rank is its old one, plus the number of entries in the other run that precede it.
+__global__ void __launch_bounds__(kBlockSize) merge_runs_kernel(const __grid_constant__ Ranking p) {
+  const int64_t number = thread_number();
+  const int64_t run = number / p.kept;
+  ptx::join_chain();
+  if (run >= p.runs * p.walk.lines.count) return;
+  const Entry entry = p.from[number];
+  const Entry* other = p.from + (run ^ 1) * p.kept;
+  int64_t low = 0;
+  for (int64_t high = p.kept; low < high;) {
+    const int64_t middle = (low + high) / 2;
+    if (other[middle].precedes(entry)) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  p.emit(run / 2, number - run * p.kept + low, std::min(2 * p.kept, p.count), entry);
+}
+
+Launch prepare_ranking(const ops::TopK& op, const Operand& input, const Operand& result) {
+  constexpr int64_t kLongestWalk = 4096;
+  const Walk walk(input, result, op.axis);
+  const int64_t padded = std::max<int64_t>(int64_t(std::bit_ceil(uint64_t(walk.length))), 2 * kWarpSize);
+  const int64_t run_length = std::min<int64_t>(padded, kLongestRun);
+  const Ranking prepared{{nullptr, input.dtype},         nullptr, op.largest, op.count, padded / run_length,
+                         std::min(run_length, op.count), nullptr, nullptr,    walk};
+  const bool walks = op.count == 1 && walk.length <= kLongestWalk;
+  const int64_t buffer_entries = walks || prepared.runs == 1 ? 0 : walk.lines.count * prepared.runs * prepared.kept;
+  const auto run = [=](const Call& call) {
+    Ranking p = prepared;
+    p.input.data = call.inputs[0];
+    p.result = call.output<int64_t>();
+    if (walks) return launch(call.stream, best_kernel, walk.launch_shape(), p);
+    auto* const buffers = static_cast<Entry*>(call.scratch);
+    p.to = p.runs > 1 ? buffers : nullptr;
+    launch(call.stream, sort_runs_kernel, {unsigned(walk.lines.count * p.runs), unsigned(run_length / 2)}, p);
+    for (; p.runs > 1; p.runs /= 2, p.kept = std::min(2 * p.kept, p.count)) {
+      p.from = p.to;
+      p.to = p.runs == 2 ? nullptr : p.from == buffers ? buffers + buffer_entries : buffers;
+      launch(call.stream, merge_runs_kernel, thread_for_each(walk.lines.count * p.runs * p.kept), p);
+    }
+  };
+  return {run, 2 * buffer_entries * sizeof(Entry)};
+}
+
+struct alignas(16) Box {
+  float low[2];
+  float high[2];
+
+  __device__ static Box between(float4 corners) {
+    return {{fminf(corners.x, corners.z), fminf(corners.y, corners.w)},
+            {fmaxf(corners.x, corners.z), fmaxf(corners.y, corners.w)}};
+  }
+  __device__ double area() const { return (double(high[0]) - low[0]) * (double(high[1]) - low[1]); }
+  __device__ float overlap(const Box& other) const {
+    const Box common{{fmaxf(low[0], other.low[0]), fmaxf(low[1], other.low[1])},
+                     {fminf(high[0], other.high[0]), fminf(high[1], other.high[1])}};
+    if (!(common.low[0] < common.high[0] && common.low[1] < common.high[1])) return 0;
+    return float(common.area() / (area() + other.area() - common.area()));
+  }
+};
+
+struct Suppression {
+  ops::NonMaxSuppression op;
+  const float4* boxes;
+  const float* scores;
+  int64_t* order;
+  int64_t* result;
+  int64_t classes;
+  int64_t count;
+};
+
+/// A block takes one class, in batches of falling score. Each candidate first meets the boxes that earlier batches
+/// kept; then the best one left in the batch is kept, and meets the rest, until none is left.
+__global__ void __launch_bounds__(kBlockSize) suppress_kernel(const __grid_constant__ Suppression p) {
+  __shared__ Box batch[kBlockSize];
+  __shared__ unsigned alive_masks[kBlockSize / kWarpSize];
+  const int thread = int(threadIdx.x);
+  const float4* boxes = p.boxes + blockIdx.x / p.classes * p.count;
+  const float* scores = p.scores + blockIdx.x * p.count;
+  const int64_t* order = p.order + blockIdx.x * p.count;
+  int64_t* result = p.result + blockIdx.x * p.op.most;
+  ptx::join_chain();
+
+  int64_t kept = 0;
+  for (int64_t start = 0; start < p.count && kept < p.op.most; start += kBlockSize) {
+    if (scores[order[start]] <= p.op.score_threshold) break;
+    const int64_t candidate = order[std::min(start + thread, p.count - 1)];
+    const Box box = Box::between(boxes[candidate]);
+    bool alive = start + thread < p.count && scores[candidate] > p.op.score_threshold;
+    for (int64_t earlier = 0; earlier < kept; earlier += kBlockSize) {
+      if (earlier + thread < kept) batch[thread] = Box::between(boxes[result[earlier + thread]]);
+      __syncthreads();
+      for (int i = 0; alive && i < std::min<int64_t>(kept - earlier, int64_t{kBlockSize}); ++i)
+        alive = !(box.overlap(batch[i]) > p.op.iou_threshold);
+      __syncthreads();
+    }
+    batch[thread] = box;
+    for (; kept < p.op.most; ++kept) {
+      const unsigned mask = __ballot_sync(~0U, alive);
+      if (thread % kWarpSize == 0) alive_masks[thread / kWarpSize] = mask;
+      __syncthreads();
+      int best = -1;
+#pragma unroll
+      for (int warp = kBlockSize / kWarpSize - 1; warp >= 0; --warp) {
+        if (alive_masks[warp] != 0) best = warp * kWarpSize + __ffs(int(alive_masks[warp])) - 1;
+      }
+      if (thread == best) result[kept] = candidate;
+      alive = alive && thread != best && !(box.overlap(batch[best]) > p.op.iou_threshold);
+      __syncthreads();
+      if (best < 0) break;
+    }
+  }
+  for (int64_t i = kept + thread; i < p.op.most; i += kBlockSize) result[i] = -1;
+}
+
+Launch prepare_suppression(const Problem& problem, Workshop& /*workshop*/) {
+  using Op = ops::NonMaxSuppression;
+  const Operand& scores = problem.input(Op::kScores);
+  const Operand order{Layout::row_major({DType::I64, scores.shape}), true};
+  const Launch ranking = prepare_ranking({2, scores.shape[2]}, scores, order);
+  const auto run = [ranking, op = *problem.op.as<Op>(), shape = scores.shape](const Call& call) {
+    void* const ranked = static_cast<char*>(call.scratch) + ranking.scratch_bytes;
+    ranking.run({call.inputs + Op::kScores, &ranked, call.scratch, call.stream});
+    launch(call.stream, suppress_kernel, {unsigned(shape[0] * shape[1]), kBlockSize},
+           {op, call.input<float4>(Op::kBoxes), call.input<float>(Op::kScores), static_cast<int64_t*>(ranked),
+            call.output<int64_t>(), shape[1], shape[2]});
+  };
+  return {run, ranking.scratch_bytes + order.extent().end};
+}
+
+}  // namespace
+
+const Kernel kTopKKernel{
+    .name = "top_k",
+    .accepts = is_a<ops::TopK>,
+    .format = nullptr,
+    .prepare =
+        [](const Problem& problem, Workshop&) {
+          return prepare_ranking(*problem.op.as<ops::TopK>(), problem.input(0), problem.output());
+        },
+};
+
+const Kernel kSuppressionKernel{
+    .name = "suppression",
+    .accepts = is_a<ops::NonMaxSuppression>,
+    .format =
+        [](const Problem&, int index) {
+          return Format{Format::RowMajor, index == ops::NonMaxSuppression::kBoxes ? kVectorAlignment : 1};
+        },
+    .prepare = prepare_suppression,
+};
+
+}  // namespace convlite::cuda
