@@ -130,6 +130,7 @@ class LayoutPass {
       const auto* concat = node.op.as<ops::Concat>();
       if (!node.op.is_view() && concat == nullptr) steps[index] = choose_step(node);
       const bool keeps_axes = !node.op.is_view() || node.op.as<ops::Slice>() != nullptr;
+      if (const auto* transpose = node.op.as<ops::Transpose>()) pass_result_back(node, transpose->order);
       int64_t start = 0;
       for (size_t i = 0; i < node.inputs.size(); ++i) {
         if (!node.inputs[i]) continue;
@@ -146,6 +147,15 @@ class LayoutPass {
       }
     }
     return steps;
+  }
+
+  /// Lets a value that is only transposed into a graph output be written straight to the caller's memory.
+  void pass_result_back(const Node& node, const Shape& order) {
+    const Operand& result = info(node.outputs[0]).result;
+    if (!result || graph_.use_count(node.inputs[0]) != 1) return;
+    Shape strides = order;
+    for (int axis = 0; axis < order.rank(); ++axis) strides[order[axis]] = result.strides[axis];
+    info(node.inputs[0]).result = viewed(result, graph_.shape(node.inputs[0]), {strides});
   }
 
   /// None if the node's outputs are all empty.
