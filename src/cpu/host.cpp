@@ -42,6 +42,14 @@ std::vector<int> allowed_cores() {
   return cores;
 }
 
+int current_core() {
+#ifdef __linux__
+  return sched_getcpu();
+#else
+  return -1;
+#endif
+}
+
 void run_on([[maybe_unused]] std::span<const int> cores) {
 #ifdef __linux__
   cpu_set_t mask;

@@ -11,6 +11,8 @@ namespace convlite::cpu {
 
 /// The cores in the process's affinity mask.
 std::vector<int> allowed_cores();
+/// The core that the calling thread is on, or −1.
+int current_core();
 /// Confines the calling thread to `cores`, where the system has such a call.
 void run_on(std::span<const int> cores);
 

@@ -56,7 +56,8 @@ struct alignas(kCacheLine) Seat {
   const void* body;
   Worker* worker;
   int index;
-  int core;
+  int core;  // To pin the worker to.
+  int caller_core;
 };
 
 thread_local bool is_counted = false;
@@ -149,6 +150,7 @@ class Pool {
   void recruit(Job& job) {
     const int occupied = std::max(1, callers.load(std::memory_order_relaxed));
     const int seats = std::min(job.seat_count, (capacity() + occupied - 1) / occupied);
+    for (int index = 1; index < seats - 1; ++index) __builtin_prefetch(&workers_[index].mailbox, 1);
     for (int index = 0, seat = 1; index < capacity() - occupied && seat < seats; ++index) {
       if (index >= started_.load(std::memory_order_acquire) && !start_worker(index)) return;
       if (workers_[index].offer(job.seats[seat])) job.seats[seat++].worker = &workers_[index];
@@ -198,7 +200,10 @@ class Pool {
           run_on(core == kUnpinned ? std::span(cores) : std::span<const int>(&core, 1));
         }
         seat->job->work(seat->index);
+        // On a crowded machine the two may share a core, where to spin would only keep the caller waiting.
+        const bool in_the_way = seat->caller_core >= 0 && seat->caller_core == current_core();
         self.mailbox.store(nullptr, std::memory_order_release);
+        if (in_the_way) break;
       }
     }
   }
@@ -235,6 +240,7 @@ bool Share::take(int64_t& task) {
       task = int64_t(own ? seen % kEndUnit : seen / kEndUnit - 1);
       return true;
     }
+    for (int seat = 0; own && seat < job_.seat_count; ++seat) __builtin_prefetch(&job_.seats[seat]);
     if (++victim_ == job_.seat_count) victim_ = 0;
   } while (victim_ != seat_);
   return false;
@@ -256,13 +262,15 @@ void Team::run(int64_t tasks, const void* body, void (*call)(const void* body, S
   const Occupancy occupancy;
   std::array<Seat, kMaxThreads> seats;
   const int count = int(std::min<int64_t>(size_, tasks));
+  const int caller_core = count > 1 ? current_core() : kUnpinned;
   Job job{call, seats.data(), count};
   for (int i = 0; i < count; ++i) {
     const uint64_t range = uint64_t(tasks * i / count) | uint64_t(tasks * (i + 1) / count) << 32;
-    seats[i] = {range, &job, body, nullptr, i, affinity_.empty() ? kUnpinned : affinity_[i]};
+    seats[i] = {range, &job, body, nullptr, i, affinity_.empty() ? kUnpinned : affinity_[i], caller_core};
   }
   if (count > 1) Pool::get().recruit(job);
   job.work(0);
+  for (int i = 2; i < count; ++i) __builtin_prefetch(seats[i].worker);
   for (int i = 1; i < count && seats[i].worker != nullptr; ++i) seats[i].worker->withdraw_or_wait(seats[i]);
   if (job.failure) std::rethrow_exception(job.failure);
 }

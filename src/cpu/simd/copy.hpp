@@ -50,16 +50,19 @@ inline void transpose(const float* in, int64_t step, Sink out, Extent extent) {
 
 /// For a step of two, which channel shuffles and space-to-depth give.
 inline void copy_alternate(Source in, Sink out, Extent extent) {
-  for (int64_t column = 0; column < extent.columns; column += kLanes) {
-    const int64_t span = 2 * (extent.columns - column) - 1;
-    const Part lanes(extent.columns - column);
-    const Part low(span);
-    const Part high(std::max<int64_t>(span - kLanes, 1));
-    for (int64_t row = 0; row < extent.rows; ++row) {
-      const float* from = in.data + row * in.pitch + 2 * column;
-      lanes.store(hn::ConcatEven(Floats(), span > kLanes ? high.load(from + kLanes) : zero(), low.load(from)),
-                  out.data + row * out.pitch + column);
+  // The last vector of a row must not read the gap after its last element.
+  const int64_t last = (extent.columns - 1) / kLanes * kLanes;
+  const int64_t span = 2 * (extent.columns - last) - 1;
+  const Part lanes(extent.columns - last);
+  const Part low(span);
+  const Part high(std::max<int64_t>(span - kLanes, 1));
+  for (int64_t row = 0; row < extent.rows; ++row, in.data += in.pitch, out.data += out.pitch) {
+    const float* from = in.data;
+    for (int64_t column = 0; column < last; column += kLanes, from += int64_t{2} * kLanes) {
+      store(hn::ConcatEven(Floats(), load(from + kLanes), load(from)), out.data + column);
     }
+    lanes.store(hn::ConcatEven(Floats(), span > kLanes ? high.load(from + kLanes) : zero(), low.load(from)),
+                out.data + last);
   }
 }
 

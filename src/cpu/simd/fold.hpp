@@ -55,16 +55,34 @@ HWY_INLINE void with_folder(Fold fold, const Body& body) {
   fold == Fold::Min ? body(Folder<Fold::Min>()) : body(Folder<Fold::Product>());
 }
 
-template <Fold kFold>
-void blend_rows(const float* in, TapTable table, Sink out, Extent extent) {
-  for_each_vector(extent, [=](int64_t row, int64_t column, auto lanes) CONVLITE_LAMBDA {
-    Vector total = Folder<kFold>::start();
+/// `kVectors` vectors of columns, of which the last may be partial.
+template <Fold kFold, int kVectors>
+HWY_INLINE void blend_columns(const float* in, TapTable table, Sink out, int64_t rows, const Part& last) {
+  for (int64_t row = 0; row < rows; ++row, out.data += out.pitch) {
+    Vector totals[kVectors];
+    CONVLITE_UNROLL for (Vector& total : totals) total = Folder<kFold>::start();
     for (const Tap *tap = table.taps + table.starts[row], *end = table.taps + table.starts[row + 1]; tap < end; ++tap) {
-      const Vector x = lanes.load(in + tap->offset + column);
-      total = kFold == Fold::Sum ? hn::MulAdd(x, splat(tap->weight), total) : Folder<kFold>::add(total, x);
+      CONVLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+        const float* from = in + tap->offset + v * kLanes;
+        const Vector x = v + 1 < kVectors ? load(from) : last.load(from);
+        totals[v] =
+            kFold == Fold::Sum ? hn::MulAdd(x, splat(tap->weight), totals[v]) : Folder<kFold>::add(totals[v], x);
+      }
     }
-    lanes.store(total, out.data + row * out.pitch + column);
-  });
+    CONVLITE_UNROLL for (int v = 0; v + 1 < kVectors; ++v) store(totals[v], out.data + v * kLanes);
+    last.store(totals[kVectors - 1], out.data + (kVectors - 1) * kLanes);
+  }
+}
+
+/// Takes the columns in strips of `kVectors`, and what is left in narrower ones.
+template <Fold kFold, int kVectors = 4>
+void blend_rows(const float* in, TapTable table, Sink out, Extent extent) {
+  constexpr int64_t kWhole = int64_t{kVectors - 1} * kLanes;
+  for (; extent.columns > kWhole;
+       extent.columns -= kWhole + kLanes, in += kWhole + kLanes, out.data += kWhole + kLanes) {
+    blend_columns<kFold, kVectors>(in, table, out, extent.rows, Part(extent.columns - kWhole));
+  }
+  if constexpr (kVectors > 1) blend_rows<kFold, kVectors / 2>(in, table, out, extent);
 }
 
 inline void blend(Fold fold, const float* in, TapTable table, Sink out, Extent extent) {
