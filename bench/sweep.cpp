@@ -61,7 +61,8 @@ class Sweep {
       for (size_t variant = 0, count = 1; variant < std::min(count, most); ++variant) {
         const auto choose = [&](size_t offered) { return count = offered, variant; };
         Constants constants = plan_->constants;
-        Workshop workshop{*model_.options().allocator, *stream_, constants, choose, model_.device().place()};
+        Workshop workshop{*model_.options().allocator, *stream_,        constants, choose,
+                          model_.device().place(),     model_.backend()};
         const Step tried{
             step.problem, step.kernel, {}, step.kernel->prepare(step.problem, workshop), plan_->program.arena_bytes};
         if (count == 1 || tried.launch.scratch_bytes > kScratchBytes) continue;

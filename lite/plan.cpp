@@ -54,6 +54,7 @@ void prepare_steps(Plan& plan, const Backend& backend, const Options& options) {
       return options.tuning.variant ? options.tuning.variant(step.kernel->name, step.problem, count) : 0;
     };
     step.launch = step.kernel->prepare(step.problem, workshop);
+    ++workshop.prepared;
   }
   stream->synchronize();
 }

@@ -43,7 +43,7 @@ class CudaBackend final : public Backend {
     Graph result = passes::optimise(graph, precision, [](DType asked) { return asked; });
     result = widen_norm_coefficients(fuse_attention(fuse_squeeze_excite(result)));
     if (capability_ == kHopper) result = fuse_projections(result);
-    return absorb_conversions(merge_sibling_convolutions(result));
+    return fuse_stem_pools(absorb_conversions(merge_sibling_convolutions(result)));
   }
 
   std::span<const Kernel> kernels() const override { return kernels_; }

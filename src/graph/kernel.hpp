@@ -100,6 +100,10 @@ struct Workshop {
   /// queued on `stream` before the next call.
   std::vector<void*> stage(const std::vector<Tensor>& tensors);
 
+  /// Steps take turns. One that starts at the end of a large tensor finds what was written last still in the cache.
+  bool runs_backwards() const { return prepared % 2 == 1; }
+
+  int prepared = 0;  ///< The steps before this one.
   std::shared_ptr<void> staging = {};
   int64_t staging_bytes = 0;
 };

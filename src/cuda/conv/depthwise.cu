@@ -1,4 +1,5 @@
 // Depthwise convolution. A thread has one vector of channels, for a short run of pixels along a row.
+// A block has up to sixteen neighbouring vectors, and keeps their weights in shared memory.
 #include "cuda/conv/epilogue.cuh"
 #include "cuda/conv/filters.hpp"
 #include "cuda/conv/kernels.hpp"
@@ -11,14 +12,18 @@ namespace convlite::cuda {
 namespace {
 
 constexpr int kThreads = 128;
+constexpr int kMostBlockVectors = 16;
+constexpr int kMostSharedBytes = 48 << 10;
 
 struct DepthwiseParameters {
   PixelGrid runs;
-  Divisor vectors;
+  Divisor block_vectors;
+  Divisor slabs;  // Of channels, one a block.
   DeviceAxis rows;
   DeviceAxis columns;
   ops::Function functions[2];
-  int threads;
+  int images;
+  int block_runs;
   int channels;
   int weight_pitch;
   int out_width;
@@ -28,46 +33,55 @@ struct DepthwiseParameters {
   const void* input;
   const void* residual;
   void* output;
-  const float* weights;
-  const float* bias;
+  const float* weights;  // The bias follows as one more tap.
   bool weights_are_constant;
+  bool runs_backwards;
 };
-
-template <int kCount>
-__device__ __forceinline__ void load_floats(const float* from, float (&v)[kCount]) {
-#pragma unroll
-  for (int i = 0; i < kCount; i += 4) unpack<float>(*reinterpret_cast<const uint4*>(from + i), v + i);
-}
 
 /// `kSize` is the side of an undilated square window, or zero for any window and then a run of one.
 template <class T, int kSize, int kStride, int kRun>
-__global__ void __launch_bounds__(kThreads, 3) depthwise_conv(const __grid_constant__ DepthwiseParameters p) {
+__global__ void __launch_bounds__(kThreads, 4) depthwise_conv(const __grid_constant__ DepthwiseParameters p) {
   constexpr int kLanes = kVectorLanes<T>;
+  constexpr int kParts = kLanes / 4;
+  extern __shared__ uint4 filters[][kMostBlockVectors];  // [tap][part][vector]
   ptx::release_next_kernel();
-  int index = blockIdx.x * kThreads + threadIdx.x;
-  const bool is_idle = index >= p.threads;
-  const int channel = p.vectors.peel(index) * kLanes;
-  const auto [image, y, run] = p.runs.position(index);
+  int block = p.runs_backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
+  int own_run = threadIdx.x;
+  const int vector = p.block_vectors.peel(own_run);
+  const int channel = (p.slabs.peel(block) * p.block_vectors.value + vector) * kLanes;
+  const auto [image, y, run] = p.runs.position(block * p.block_runs + own_run);
   const int first_x = run * kRun;
-  const float* weights = p.weights + channel;
-  if (kRun == 1 && p.weights_are_constant) {
-    ptx::prefetch_to_l1(p.bias + channel);
-#pragma unroll
-    for (int tap = 0; tap < kSize * kSize; ++tap) ptx::prefetch_to_l1(weights + tap * p.weight_pitch);
-  }
-  ptx::await_previous_kernel();
-  if (is_idle) return;
+  const bool has_channels = own_run < p.block_runs && channel < p.channels;
+  const bool is_active = has_channels && image < p.images;
+  const int taps = kSize > 0 ? kSize * kSize : p.rows.size * p.columns.size;
 
+  if (!p.weights_are_constant) ptx::await_previous_kernel();
+  for (int row = own_run; has_channels && row < (taps + 1) * kParts; row += p.block_runs) {
+    ptx::copy_async(ptx::shared_address(&filters[row][vector]),
+                    p.weights + row / kParts * p.weight_pitch + channel + row % kParts * 4);
+  }
+  ptx::commit_copies();
+  ptx::await_previous_kernel();
+
+  const T* const input = static_cast<const T*>(p.input) + channel;
   const auto load_pixel = [&](int source_y, int source_x) {
-    const T* address = static_cast<const T*>(p.input) +
-                       ((image * p.rows.extent + source_y) * p.columns.extent + source_x) * p.input_pitch + channel;
-    return p.rows.holds(source_y) && p.columns.holds(source_x) ? *reinterpret_cast<const uint4*>(address) : uint4{};
+    const uint32_t pixel = (image * p.rows.extent + source_y) * p.columns.extent + source_x;
+    return ptx::load_global_if<uint4>(is_active && p.rows.holds(source_y) && p.columns.holds(source_x),
+                                      input + pixel * p.input_pitch);
+  };
+  float weight[kLanes];
+  const auto load_weight = [&](int tap) {
+#pragma unroll
+    for (int part = 0; part < kParts; ++part) unpack<float>(filters[tap * kParts + part][vector], weight + 4 * part);
   };
   float sums[kRun * kLanes];
-  float weight[kLanes];
-  load_floats(p.bias + channel, weight);
+  const auto start = [&] {
+    ptx::await_copies<0>();
+    __syncthreads();
+    load_weight(taps);
 #pragma unroll
-  for (int i = 0; i < kRun * kLanes; ++i) sums[i] = weight[i % kLanes];
+    for (int i = 0; i < kRun * kLanes; ++i) sums[i] = weight[i % kLanes];
+  };
   const auto add_product = [&](int position, uint4 pixel) {
     float v[kLanes];
     unpack<T>(pixel, v);
@@ -76,17 +90,18 @@ __global__ void __launch_bounds__(kThreads, 3) depthwise_conv(const __grid_const
   };
 
   if constexpr (kSize == 0) {
+    start();
     for (int tap_y = 0; tap_y < p.rows.size; ++tap_y) {
 #pragma unroll 3
-      for (int tap_x = 0; tap_x < p.columns.size; ++tap_x, weights += p.weight_pitch) {
-        load_floats(weights, weight);
+      for (int tap_x = 0; tap_x < p.columns.size; ++tap_x) {
+        load_weight(tap_y * p.columns.size + tap_x);
         add_product(0, load_pixel(p.rows.source(y, tap_y), p.columns.source(first_x, tap_x)));
       }
     }
   } else {
     // As many rows as the registers hold are requested together, since each round trip is most of a small layer's time.
     constexpr int kSpan = (kRun - 1) * kStride + kSize;
-    constexpr int kRowsAtOnce = std::clamp(28 / kSpan, 1, kSize);
+    constexpr int kRowsAtOnce = std::clamp((kRun == 1 ? 25 : 18) / kSpan, 1, kSize);
 #pragma unroll 1
     for (int first_y = 0; first_y < kSize; first_y += kRowsAtOnce) {
       uint4 pixels[kRowsAtOnce][kSpan];
@@ -96,37 +111,38 @@ __global__ void __launch_bounds__(kThreads, 3) depthwise_conv(const __grid_const
         pixels[i / kSpan][i % kSpan] = load_pixel(tap_y < kSize ? y * kStride - p.rows.pad + tap_y : -1,
                                                   first_x * kStride - p.columns.pad + i % kSpan);
       }
+      if (first_y == 0) start();
 #pragma unroll
-      for (int i = 0; i < kRowsAtOnce * kSize; ++i, weights += p.weight_pitch) {
+      for (int i = 0; i < kRowsAtOnce * kSize; ++i) {
         if (first_y + i / kSize >= kSize) break;
-        load_floats(weights, weight);
+        load_weight(first_y * kSize + i);
 #pragma unroll
         for (int position = 0; position < kRun; ++position)
           add_product(position, pixels[i / kSize][position * kStride + i % kSize]);
       }
     }
   }
+  if (!is_active) return;
 
   const int first_pixel = (image * p.runs.height.value + y) * p.out_width + first_x;
+  ops::Function function = p.functions[0];
 #pragma unroll 1
-  for (int pass = 0; pass < 2; ++pass) {
-    if (pass == 1 && p.residual != nullptr) {
+  for (bool is_last = p.residual == nullptr && p.functions[1].kind == ops::Function::Kind::Identity;; is_last = true) {
+    activate(function, sums);
+    if (is_last) break;
+    function = p.functions[1];
 #pragma unroll
-      for (int position = 0; position < kRun; ++position) {
-        if (first_x + position >= p.out_width) break;
-        float v[kLanes];
-        unpack<T>(*reinterpret_cast<const uint4*>(static_cast<const T*>(p.residual) +
-                                                  (first_pixel + position) * p.residual_pitch + channel),
-                  v);
+    for (int position = 0; position < kRun; ++position) {
+      const T* source = static_cast<const T*>(p.residual) + (first_pixel + position) * p.residual_pitch + channel;
+      float v[kLanes];
+      unpack<T>(ptx::load_global_if<uint4>(p.residual != nullptr && first_x + position < p.out_width, source), v);
 #pragma unroll
-        for (int i = 0; i < kLanes; ++i) sums[position * kLanes + i] += v[i];
-      }
+      for (int i = 0; i < kLanes; ++i) sums[position * kLanes + i] += v[i];
     }
-    activate(p.functions[pass], sums);
   }
+  T* target = static_cast<T*>(p.output) + first_pixel * p.output_pitch + channel;
 #pragma unroll
-  for (int position = 0; position < kRun; ++position) {
-    T* target = static_cast<T*>(p.output) + (first_pixel + position) * p.output_pitch + channel;
+  for (int position = 0; position < kRun; ++position, target += p.output_pitch) {
     if (first_x + position < p.out_width) store_vector(target, sums + position * kLanes, p.channels - channel);
   }
 }
@@ -160,12 +176,16 @@ std::vector<Variant> variants_for(const ops::Window& window) {
 
 int64_t vectors_of(const ConvShape& shape) { return ceil_div(shape.groups * shape.element_bytes(), kVectorAlignment); }
 
+int64_t shared_bytes(const ConvShape& shape) {
+  return (shape.taps() + int64_t{1}) * kMostBlockVectors * kVectorAlignment / shape.element_bytes() * sizeof(float);
+}
+
 bool accepts(const Problem& problem) {
   const std::optional<ConvShape> shape = ConvShape::of(problem);
   return shape && shape->conv.kind == ops::Conv::Kind::Plain && shape->groups > 1 && shape->channels == 1 &&
-         shape->filters == 1 && shape->side_channels == 0 &&
-         problem.input(ops::kInput).dtype == problem.output().dtype &&
-         shape->pixels() * vectors_of(*shape) < std::numeric_limits<int>::max() - kThreads;
+         shape->filters == 1 && !shape->is_fused() && problem.input(ops::kInput).dtype == problem.output().dtype &&
+         shared_bytes(*shape) <= kMostSharedBytes &&
+         shape->pixels() * vectors_of(*shape) < std::numeric_limits<int>::max();
 }
 
 Launch prepare(const Problem& problem, Workshop& workshop) {
@@ -174,19 +194,24 @@ Launch prepare(const Problem& problem, Workshop& workshop) {
       visit_float(shape.dtype, [&](auto zero) { return variants_for<decltype(zero)>(shape.conv.window); });
   // Longer runs load less, but only pay once there is work for every multiprocessor.
   const int64_t vectors = vectors_of(shape);
-  if (shape.pixels() * vectors * shape.taps() > 4000 * int64_t(card(workshop.place.index).multiprocessors))
+  if (shape.pixels() * vectors > 256 * int64_t(card(workshop.place.index).multiprocessors))
     std::ranges::reverse(variants);
   const Variant variant = variants[workshop.choose(variants.size())];
 
   const Filters filters(problem, FilterOrder::Depthwise, workshop);
   const int runs = ceil_div(shape.out_width, variant.run);
+  const int64_t slabs = ceil_div(vectors, kMostBlockVectors);
+  // An even number of vectors is a whole number of 32-byte sectors.
+  const int block_vectors = int(slabs == 1 ? vectors : round_up(ceil_div(vectors, slabs), 2));
   const DepthwiseParameters fixed{
       .runs = {Divisor(runs), Divisor(shape.out_height)},
-      .vectors = Divisor(vectors),
+      .block_vectors = Divisor(block_vectors),
+      .slabs = Divisor(slabs),
       .rows = {shape.conv.window.y, shape.height},
       .columns = {shape.conv.window.x, shape.width},
       .functions = {shape.conv.epilogue.activation, shape.conv.epilogue.after_residual},
-      .threads = int(vectors * shape.images * shape.out_height * runs),
+      .images = shape.images,
+      .block_runs = kThreads / block_vectors,
       .channels = shape.groups,
       .weight_pitch = filters.rows(),
       .out_width = shape.out_width,
@@ -194,16 +219,17 @@ Launch prepare(const Problem& problem, Workshop& workshop) {
       .residual_pitch = shape.has_residual ? problem.input(ops::kResidual).pixel_pitch() : 0,
       .output_pitch = problem.output().pixel_pitch(),
       .weights_are_constant = filters.are_constant(),
+      .runs_backwards = workshop.runs_backwards(),
   };
+  const LaunchShape size{unsigned(slabs * ceil_div(shape.images * shape.out_height * runs, fixed.block_runs)), kThreads,
+                         int(shared_bytes(shape))};
   const auto run = [=](const Call& call) {
     DepthwiseParameters p = fixed;
-    const Filters::Addresses addresses = filters.provide(call);
-    p.weights = reinterpret_cast<const float*>(addresses.weights);
-    p.bias = addresses.bias;
+    p.weights = reinterpret_cast<const float*>(filters.provide(call).weights);
     p.input = call.input(ops::kInput);
     p.residual = call.input(ops::kResidual);
     p.output = call.output();
-    launch(call.stream, variant.kernel, {unsigned(ceil_div(p.threads, kThreads)), kThreads}, p);
+    launch(call.stream, variant.kernel, size, p);
   };
   return {run, filters.scratch_bytes(), text("runs of ", variant.run)};
 }

@@ -24,6 +24,7 @@ struct DirectParameters {
   int group_channels;
 };
 
+template <class T>
 __device__ float read_tap(const DirectParameters& p, int image, int channel, int out_y, int out_x, int tap_y,
                           int tap_x) {
   const StridedFloats& input = p.inputs[ops::kInput];
@@ -32,7 +33,7 @@ __device__ float read_tap(const DirectParameters& p, int image, int channel, int
   if (p.deformation.offsets.data == nullptr)
     return p.rows.holds(y) && p.columns.holds(x) ? input.at(image, channel, y, x) : 0;
   const BilinearSample sample = Deformation::sample(
-      p.rows, p.columns, y, x, p.deformation.shift(image, out_y, out_x, channel, tap_y * p.columns.size + tap_x));
+      p.rows, p.columns, y, x, p.deformation.shift<T>(image, out_y, out_x, channel, tap_y * p.columns.size + tap_x));
   float value = 0;
 #pragma unroll
   for (int corner = 0; corner < 4; ++corner) {
@@ -61,7 +62,7 @@ __global__ void direct_conv(const __grid_constant__ DirectParameters p) {
     for (int tap_x = 0; tap_x < p.columns.size; ++tap_x) {
       float tap_sum = 0;
       for (int c = 0; c < p.group_channels; ++c) {
-        tap_sum += read_tap(p, image, filter / p.group_filters * p.group_channels + c, y, x, tap_y, tap_x) *
+        tap_sum += read_tap<Out>(p, image, filter / p.group_filters * p.group_channels + c, y, x, tap_y, tap_x) *
                    load_float(weight.data, weight.dtype, bank + weight.offset(filter, c, tap_y, tap_x));
       }
       sum[0] += tap_sum;
@@ -113,7 +114,9 @@ const Kernel kDirectConv{
     .accepts =
         [](const Problem& problem) {
           const std::optional<ConvShape> shape = ConvShape::of(problem);
-          return shape && shape->side_channels == 0 && shape->conv.kind != ops::Conv::Kind::Transposed;
+          const bool converts = problem.input(ops::kInput).dtype != problem.output().dtype;
+          return shape && !shape->is_fused() && (!converts || shape->conv.kind != ops::Conv::Kind::Deformable) &&
+                 shape->conv.kind != ops::Conv::Kind::Transposed;
         },
     .format =
         [](const Problem&, int index) {

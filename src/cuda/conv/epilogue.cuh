@@ -33,12 +33,13 @@ struct PixelGrid {
 struct Destination {
   Destination() = default;
   Destination(const Problem& problem, const ConvShape& shape)
-      : images(shape.images),
-        height(shape.out_height),
-        width(shape.out_width),
+      : grid{Divisor(problem.output().shape[3]), Divisor(problem.output().shape[2])},
+        pixels(int(problem.output().shape.count() / problem.output().shape[1])),
         functions{shape.conv.epilogue.activation, shape.conv.epilogue.after_residual},
         widens(problem.output().dtype != shape.dtype),
-        is_vectorised(!widens && satisfies(problem.output(), {Format::ChannelsLast, kVectorAlignment})),
+        is_vectorised(!widens && shape.filters * shape.element_bytes() % kVectorAlignment == 0 &&
+                      satisfies(problem.output(), {Format::ChannelsLast, kVectorAlignment})),
+        pitch(problem.output().pixel_pitch()),
         residual_pitch(shape.has_residual ? problem.input(ops::kResidual).pixel_pitch() : 0) {
     std::copy_n(problem.output().strides.begin(), 4, strides);
   }
@@ -50,16 +51,28 @@ struct Destination {
     return copy;
   }
 
-  int images = 0;
-  int height = 0;
-  int width = 0;
+  /// A pixel's index in the output, or -1 where it lies past an edge.
+  __device__ int pixel(int index) const { return index < pixels ? index : -1; }
+  __device__ int pixel(PixelGrid::Position at) const {
+    const bool inside = at.x < grid.width.value && at.y < grid.height.value;
+    return inside ? pixel((at.image * grid.height.value + at.y) * grid.width.value + at.x) : -1;
+  }
+
+  __device__ int64_t offset(int pixel) const {
+    const auto [image, y, x] = grid.position(pixel);
+    return image * strides[0] + y * strides[2] + x * strides[3];
+  }
+
+  PixelGrid grid;
+  int pixels = 0;
   ops::Function functions[2];
   bool widens = false;  ///< The output is float32, though the multiplies are not.
   bool is_vectorised = false;
+  int64_t pitch = 0;  ///< If it is vectorised.
   int64_t residual_pitch = 0;
-  int64_t strides[4] = {};
   void* data = nullptr;
   const void* residual = nullptr;
+  int64_t strides[4] = {};
 };
 
 inline constexpr int kBandSums = 16;
@@ -68,14 +81,17 @@ inline constexpr int kBandSums = 16;
 template <class T>
 inline constexpr int kResidualBytes = kBandSums * sizeof(T);
 
-/// `bias` is that of the warp's first band. Null starts from zero.
+__device__ constexpr int sum_index(int band, int row, int channel) {
+  return band * kBandSums + channel / 2 * 4 + row * 2 + channel % 2;
+}
+
+/// `bias` is that of the warp's first band.
 template <int kCount>
 __device__ __forceinline__ void start_sums(float (&sums)[kCount], const float* bias) {
+  const float4* own = reinterpret_cast<const float4*>(bias) + threadIdx.x % 4 * 2;
 #pragma unroll
   for (int i = 0; i < kCount; i += 8) {
-    const float4 v = bias != nullptr
-                         ? reinterpret_cast<const float4*>(bias)[i / 16 * 8 + threadIdx.x % 4 * 2 + i / 8 % 2]
-                         : float4{};
+    const float4 v = own[i / 16 * 8 + i / 8 % 2];
     sums[i] = sums[i + 2] = v.x;
     sums[i + 1] = sums[i + 3] = v.y;
     sums[i + 4] = sums[i + 6] = v.z;
@@ -83,56 +99,50 @@ __device__ __forceinline__ void start_sums(float (&sums)[kCount], const float* b
   }
 }
 
+/// Vector `part` of the eight channels that a thread has of one pixel and band.
+template <class T>
+__device__ __forceinline__ uint4 pack_sums(const float* sums, int band, int row, int part = 0) {
+  float v[kVectorLanes<T>];
+#pragma unroll
+  for (int i = 0; i < kVectorLanes<T>; ++i) v[i] = sums[sum_index(band, row, part * kVectorLanes<T> + i)];
+  return pack<T>(v);
+}
+
 /// One thread's part in finishing a warp's tile.
 template <class T, int kBands>
 class Epilogue {
  public:
-  /// The tile's channels run from `first_channel`, and stop at `end_channel`. Only the `bands` in the mask are
-  /// finished. `staging` is this thread's first 16 bytes for the residual, and the next lie `staging_step` apart.
-  __device__ Epilogue(const Destination& to, PixelGrid::Position upper, PixelGrid::Position lower, int first_channel,
-                      int end_channel, uint32_t bands, uint32_t staging, int staging_step)
+  using Sums = float[kBands * kBandSums];
+
+  /// The pixels are as `Destination::pixel` gives them. The tile's channels run from `first_channel`, and stop at
+  /// `end_channel`. `staging` is the warp's shared memory for the residual.
+  __device__ Epilogue(const Destination& to, int upper, int lower, int first_channel, int end_channel, uint32_t staging)
       : to_(to),
         channel_(first_channel + threadIdx.x % 4 * 8),
         channels_left_(end_channel - channel_),
-        bands_(bands),
-        staging_(staging),
-        staging_step_(staging_step),
-        positions_{upper, lower} {}
+        staging_(staging + threadIdx.x % 32 * 16),
+        pixels_{upper, lower} {}
 
   /// Starts the residual on its way, so that it arrives during the multiplies.
   __device__ void fetch_residual() const {
     if (to_.residual == nullptr) return;
-#pragma unroll
-    for (int row = 0; row < 2; ++row) {
-      const auto [image, y, x] = positions_[row];
-      if (!is_inside(row)) continue;
-      const T* source = static_cast<const T*>(to_.residual) +
-                        ((image * to_.height + y) * to_.width + x) * to_.residual_pitch + channel_;
-      each_vector([&](int band, int part, int first) {
-        if (first >= channels_left_) return;
-        ptx::copy_async(slot(band, row, part), source + first, min(channels_left_ - first, kLanes) * sizeof(T));
-      });
-    }
+    each_vector(static_cast<const T*>(to_.residual), to_.residual_pitch,
+                [&](const T* source, bool exists, int band, int row, int part) {
+                  ptx::copy_async_if(exists, slot(band, row, part), source);
+                });
     ptx::commit_copies();
   }
 
-  __device__ void finish(float (&sums)[kBands * kBandSums]) const {
-    // A loop, so that the activations' code stands only once.
-#pragma unroll 1
-    for (int pass = 0; pass < 2; ++pass) {
-      if (pass == 1) {
-        if (to_.residual == nullptr && to_.functions[1].kind == ops::Function::Kind::Identity) break;
-        add_residual(sums);
-      }
-      with_activation(to_.functions[pass], [&](auto apply) {
-        each_band([&](int band) {
-#pragma unroll
-          for (int i = 0; i < kBandSums; ++i) sums[band * kBandSums + i] = apply(sums[band * kBandSums + i]);
-        });
+  __device__ void finish(Sums& sums) const {
+    apply_functions(sums);
+    store(sums);
+  }
+
+  __device__ void store(const Sums& sums) const {
+    if (to_.is_vectorised) [[likely]] {
+      each_vector(static_cast<T*>(to_.data), to_.pitch, [&](T* target, bool exists, int band, int row, int part) {
+        ptx::store_global_if(exists, target, pack_sums<T>(sums, band, row, part));
       });
-    }
-    if (to_.is_vectorised && (channels_left_ <= 0 || channels_left_ % kLanes == 0)) {
-      store_vectors(sums);
     } else if (sizeof(T) == 4 || to_.widens) {
       store_elements<float>(sums);
     } else {
@@ -144,92 +154,73 @@ class Epilogue {
   static constexpr int kLanes = kVectorLanes<T>;
   static constexpr int kParts = 8 / kLanes;
 
-  static __device__ constexpr int sum_index(int band, int row, int channel) {
-    return band * kBandSums + channel / 2 * 4 + row * 2 + channel % 2;
-  }
-
-  __device__ bool is_inside(int row) const {
-    return positions_[row].x < to_.width && positions_[row].y < to_.height && positions_[row].image < to_.images;
-  }
-
-  __device__ int64_t offset(int row) const {
-    const auto [image, y, x] = positions_[row];
-    return image * to_.strides[0] + y * to_.strides[2] + x * to_.strides[3];
-  }
-
   __device__ uint32_t slot(int band, int row, int part) const {
-    return staging_ + ((band * 2 + row) * kParts + part) * staging_step_;
+    return staging_ + ((band * 2 + row) * kParts + part) * 32 * 16;
   }
 
-  template <class Visit>
-  __device__ __forceinline__ void each_band(Visit visit) const {
+  /// Visits this thread's vectors in a channels-last tensor.
+  template <class Element, class Visit>
+  __device__ __forceinline__ void each_vector(Element* tensor, int64_t pitch, Visit visit) const {
 #pragma unroll
-    for (int band = 0; band < kBands; ++band) {
-      if ((bands_ >> band & 1) != 0) visit(band);
+    for (int row = 0; row < 2; ++row) {
+      Element* const first = tensor + channel_ + uint32_t(pixels_[row]) * pitch;
+      const int limit = pixels_[row] >= 0 ? channels_left_ : 0;
+#pragma unroll
+      for (int i = 0; i < kBands * kParts; ++i) {
+        const int channel = i / kParts * kBandChannels + i % kParts * kLanes;
+        visit(first + channel, channel < limit, i / kParts, row, i % kParts);
+      }
     }
   }
 
-  /// Visits each vector of one pixel, with its first channel counted from this thread's.
-  template <class Visit>
-  __device__ __forceinline__ void each_vector(Visit visit) const {
-    each_band([&](int band) {
-#pragma unroll
-      for (int part = 0; part < kParts; ++part) visit(band, part, band * kBandChannels + part * kLanes);
-    });
+  __device__ void apply_functions(Sums& sums) const {
+    // A loop, so that the activations' code stands only once.
+    ops::Function function = to_.functions[0];
+#pragma unroll 1
+    for (bool is_last = to_.residual == nullptr && to_.functions[1].kind == ops::Function::Kind::Identity;;
+         is_last = true) {
+      activate(function, sums);
+      if (is_last) return;
+      if (to_.residual != nullptr) add_residual(sums);
+      function = to_.functions[1];
+    }
   }
 
-  __device__ void add_residual(float (&sums)[kBands * kBandSums]) const {
-    if (to_.residual == nullptr) return;
+  __device__ void add_residual(Sums& sums) const {
     ptx::await_copies<0>();
-    each_vector([&](int band, int part, int) {
 #pragma unroll
-      for (int row = 0; row < 2; ++row) {
-        float v[kLanes];
-        unpack<T>(ptx::load_shared(slot(band, row, part)), v);
+    for (int i = 0; i < 2 * kBands * kParts; ++i) {
+      const int band = i / kParts / 2;
+      const int row = i / kParts % 2;
+      float v[kLanes];
+      unpack<T>(ptx::load_shared(slot(band, row, i % kParts)), v);
 #pragma unroll
-        for (int i = 0; i < kLanes; ++i) sums[sum_index(band, row, part * kLanes + i)] += v[i];
-      }
-    });
-  }
-
-  __device__ void store_vectors(const float (&sums)[kBands * kBandSums]) const {
-#pragma unroll
-    for (int row = 0; row < 2; ++row) {
-      T* target = static_cast<T*>(to_.data) + offset(row) + channel_;
-      const int limit = is_inside(row) ? channels_left_ : 0;
-      each_vector([&](int band, int part, int first) {
-        float v[kLanes];
-#pragma unroll
-        for (int i = 0; i < kLanes; ++i) v[i] = sums[sum_index(band, row, part * kLanes + i)];
-        if (first < limit) *reinterpret_cast<uint4*>(target + first) = pack<T>(v);
-      });
+      for (int lane = 0; lane < kLanes; ++lane) sums[sum_index(band, row, i % kParts * kLanes + lane)] += v[lane];
     }
   }
 
   template <class Out>
-  __device__ void store_elements(const float (&sums)[kBands * kBandSums]) const {
+  __device__ void store_elements(const Sums& sums) const {
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
       const int64_t step = to_.strides[1];
-      Out* const first = static_cast<Out*>(to_.data) + offset(row) + channel_ * step;
-      const int limit = is_inside(row) ? channels_left_ : 0;
-      each_band([&](int band) {
-        Out* target = first + band * kBandChannels * step;
+      Out* target = static_cast<Out*>(to_.data) + to_.offset(pixels_[row]) + channel_ * step;
+      const int limit = pixels_[row] >= 0 ? channels_left_ : 0;
+#pragma unroll
+      for (int band = 0; band < kBands; ++band, target += (kBandChannels - 8) * step) {
 #pragma unroll
         for (int i = 0; i < 8; ++i, target += step) {
           if (band * kBandChannels + i < limit) *target = Out(sums[sum_index(band, row, i)]);
         }
-      });
+      }
     }
   }
 
   const Destination& to_;
   int channel_;
   int channels_left_;
-  uint32_t bands_;
   uint32_t staging_;
-  int staging_step_;
-  PixelGrid::Position positions_[2];
+  int pixels_[2];
 };
 
 }  // namespace convlite::cuda

@@ -1,5 +1,5 @@
 #include "cuda/conv/filters.hpp"
-#include "cuda/conv/projected.hpp"
+#include "cuda/conv/fused_ops.hpp"
 #include "cuda/conv/windows.cuh"
 #include "cuda/ptx/chain.cuh"
 #include "cuda/ptx/math.cuh"
@@ -74,9 +74,10 @@ __device__ uint4 stem_vector(const Packing& p, int64_t index) {
   const int steps = ceil_div(p.main.taps, 4);
   const int lane = int(index % 32);
   const int first_column = int(index / 64 / steps * 32 + index / 32 % 2 * 16) + lane / 4;
-  const int tap = int(index / 64 % steps) * 4 + lane % 4;
+  const int first_tap = int(index / 64 % steps) * 4 + lane % 4 / 2;
   float v[8];
-  for (int i = 0; i < 8; ++i) v[i] = p.main.at(p.filter_in_column(first_column + i / 4 * 8), i % 4, tap);
+  for (int i = 0; i < 8; ++i)
+    v[i] = p.main.at(p.filter_in_column(first_column + i / 4 * 8), lane % 2 * 2 + i % 2, first_tap + i / 2 % 2 * 2);
   return pack<T>(v);
 }
 

@@ -24,7 +24,7 @@ class Filters {
 
   struct Addresses {
     const char* weights;
-    const float* bias;  ///< One for each padded filter, and readable for a tile past the last.
+    const float* bias;  ///< Right after the weights: one for each padded filter, then a tile's worth of zeros.
   };
   Addresses provide(const Call& call) const;
 

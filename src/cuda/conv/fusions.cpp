@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "cuda/conv/fused_ops.hpp"
 #include "cuda/conv/kernels.hpp"
-#include "cuda/conv/projected.hpp"
 #include "graph/build.hpp"
 #include "graph/layout.hpp"
 #include "graph/rewrite.hpp"
@@ -147,6 +147,16 @@ Graph absorb_conversions(const Graph& source) {
     widening.result_type = DType::F32;
     graph.set_label(producer->label);
     return add_for(kMmaConv, graph, widening, producer->inputs);
+  });
+}
+
+Graph fuse_stem_pools(const Graph& source) {
+  return Rewriter::apply(source, [&](Rewriter& rewriter, const Node& node, const Values&) -> Values {
+    const auto* pool = node.op.as<ops::Pool>();
+    const Node* conv = pool != nullptr ? rewriter.sole_producer<Conv>(node.inputs[0]) : nullptr;
+    if (conv == nullptr || conv->op.as<Conv>()->kind != Conv::Kind::Plain) return {};
+    rewriter.target.set_label(conv->label);
+    return add_for(kStemConv, rewriter.target, PooledConv{*conv->op.as<Conv>(), *pool}, conv->inputs);
   });
 }
 

@@ -14,4 +14,7 @@ Graph fuse_projections(const Graph& graph);
 /// Lets a first convolution read float32, and a last one write it, in place of a conversion.
 Graph absorb_conversions(const Graph& graph);
 
+/// Makes a `PooledConv` of a first convolution and the max pool after it.
+Graph fuse_stem_pools(const Graph& graph);
+
 }  // namespace convlite::cuda

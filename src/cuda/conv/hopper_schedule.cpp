@@ -71,8 +71,9 @@ bool lay_out_memory(HopperSchedule& s, const ConvShape& shape, const Card& card)
   const int bands = s.columns / kBandChannels;
   s.pixel_stage_bytes = round_up(s.block_rows, 8) * kRowBytes;
   s.weight_stage_bytes = s.columns * kRowBytes * shape.planes();
-  s.residual_bytes = shape.has_residual ? s.rows() * s.columns * shape.element_bytes() : 0;
-  s.partial_sum_bytes = ceil_div(4 * s.warpgroups * bands, s.split) * (s.split - 1) * kPartialSumBytes;
+  const int finished_bands = ceil_div(4 * s.warpgroups * bands, s.split);
+  s.residual_bytes = shape.has_residual ? finished_bands * 16 * kBandChannels * shape.element_bytes() : 0;
+  s.partial_sum_bytes = s.split > 1 ? finished_bands * s.split * kPartialSumBytes : 0;
   const int budget =
       std::min(card.shared_bytes_per_block, card.shared_bytes_per_multiprocessor / s.residents - kReservedSharedBytes);
 
@@ -83,7 +84,7 @@ bool lay_out_memory(HopperSchedule& s, const ConvShape& shape, const Card& card)
   s.weight_stages = depth;
   // A cluster keeps its column of tiles if the clusters are a multiple of the columns.
   const int aligned_clusters = turns == 1 ? s.clusters : s.clusters / s.column_tiles * s.column_tiles;
-  s.weights_stay = depth <= kMostWeightStages && s.shared_bytes() <= budget && aligned_clusters * 8 >= s.clusters * 7;
+  s.weights_stay = s.shared_bytes() <= budget && aligned_clusters * 8 >= s.clusters * 7;
   if (s.weights_stay) s.clusters = aligned_clusters;
   if (!s.weights_stay) s.weight_stages = 2;
   if (s.shared_bytes() > budget) return false;
@@ -129,8 +130,10 @@ std::string to_string(const HopperSchedule& s) {
 bool suits_hopper(const ConvShape& shape) {
   const ops::Window& window = shape.conv.window;
   const auto suits = [](const ops::WindowAxis& axis) { return axis.stride <= 8 && axis.span() <= 256; };
-  return shape.conv.kind == ops::Conv::Kind::Plain && shape.has_aligned_groups() && suits(window.y) &&
-         suits(window.x) && shape.side_stride <= 8 && corners_fit(shape, shape.out_height, shape.out_width) &&
+  // Three steps are run as four, which must not reach into the next group.
+  const bool groups_fit = shape.has_aligned_groups() && (shape.groups == 1 || shape.last_steps(shape.channels) != 3);
+  return shape.conv.kind == ops::Conv::Kind::Plain && groups_fit && suits(window.y) && suits(window.x) &&
+         shape.side_stride <= 8 && corners_fit(shape, shape.out_height, shape.out_width) &&
          ceil_div(int64_t(shape.pixels()), 64) * shape.groups * ceil_div(shape.filters, kBandChannels) <
              (int64_t{1} << 30);
 }

@@ -22,7 +22,8 @@ struct Variant {
 
 template <class Config, bool kDeforms>
 Variant variant_of() {
-  Variant variant{mma_conv<Config, kDeforms>, nullptr, Config::kRows, Config::kColumns, Config::kSharedBytes};
+  Variant variant{mma_conv<Config, kDeforms>, nullptr, Config::kRows, Config::kColumns,
+                  Config::kSharedBytes + (kDeforms ? kSampleBytes : 0)};
   if constexpr (Config::kStacks == 1)
     variant.finish = mma_conv_finish<MmaConfig<typename Config::T, 1, Config::kColumns, 2>>;
   return variant;
@@ -52,8 +53,8 @@ int64_t tiles(const Variant& variant, const ConvShape& shape) {
 double estimate(const Variant& v, const ConvShape& shape, const Card& card) {
   const bool deforms = shape.conv.kind == ops::Conv::Kind::Deformable;
   const double products = v.rows * v.columns * (shape.planes() == 2 ? 3 : 1) / 4096.0;
-  const double stage_latency = deforms ? 1.2 + 0.1 * products : 0.08 + 0.14 * products;
-  const double stage_work = (deforms ? 0.35 : 0.0009 * (v.rows + v.columns)) + 0.075 * products;
+  const double stage_latency = deforms ? 0.8 + 0.1 * products : 0.08 + 0.14 * products;
+  const double stage_work = (deforms ? 0.3 : 0.0009 * (v.rows + v.columns)) + 0.075 * products;
   const double blocks = double(ceil_div<int64_t>(tiles(v, shape) * v.split, card.multiprocessors));
   const double stages = ceil_div(shape.depth(), v.split) + 2;
   return stages * std::max(stage_latency, blocks * stage_work) + (v.split > 1 ? 2.2 + 0.003 * v.split * v.columns : 0);
@@ -78,11 +79,15 @@ std::vector<Variant> ranked_variants(const ConvShape& shape, const Card& card) {
 
 bool accepts(const Problem& problem) {
   const std::optional<ConvShape> shape = ConvShape::of(problem);
-  if (!shape || shape->side_channels > 0 || shape->dtype != problem.input(ops::kInput).dtype ||
-      !shape->has_aligned_groups())
+  if (!shape || shape->is_fused() || shape->dtype != problem.input(ops::kInput).dtype || !shape->has_aligned_groups())
     return false;
   if (shape->conv.kind != ops::Conv::Kind::Deformable) return shape->conv.kind == ops::Conv::Kind::Plain;
-  return Deformation(problem, *shape).group_channels * shape->element_bytes() % kVectorAlignment == 0;
+  // A stage's channels come in whole vectors, and share their offsets.
+  const int offset_channels = Deformation(problem, *shape).group_channels.value;
+  const bool has_one_offset_group = offset_channels == shape->groups * shape->channels;
+  return shape->channels * shape->element_bytes() % kVectorAlignment == 0 &&
+         (has_one_offset_group ||
+          (offset_channels % shape->row_channels() == 0 && shape->channels % shape->row_channels() == 0));
 }
 
 Launch prepare(const Problem& problem, Workshop& workshop) {
@@ -93,7 +98,7 @@ Launch prepare(const Problem& problem, Workshop& workshop) {
   const ops::Window& window = shape.conv.window;
   const MmaParameters fixed{
       .destination = Destination(problem, shape),
-      .grid = {Divisor(shape.out_width), Divisor(shape.out_height)},
+      .images = shape.images,
       .rows = {window.y, shape.height},
       .columns = {window.x, shape.width},
       .deformation = shape.conv.kind == ops::Conv::Kind::Deformable ? Deformation(problem, shape) : Deformation(),

@@ -13,10 +13,13 @@
 namespace convlite::cuda {
 
 inline constexpr int kMmaThreads = 128;
+/// A deformable layer keeps the samples of this many stages, after the stages themselves.
+inline constexpr int kSampleStages = 4;
+inline constexpr int kSampleBytes = kSampleStages * kMmaThreads / 2 * sizeof(BilinearSample);
 
 struct MmaParameters {
   Destination destination;
-  PixelGrid grid;
+  int images;
   DeviceAxis rows;
   DeviceAxis columns;
   Deformation deformation;
@@ -73,10 +76,10 @@ struct MmaTile {
   __device__ auto epilogue(const MmaParameters& p, int stack, uint32_t shared) const {
     using T = typename Config::T;
     const int pixel = first_pixel + (threadIdx.x / 32 * Config::kStacks + stack) * 16 + threadIdx.x % 32 / 4;
-    const uint32_t staging = shared + stack * Config::kBands * kResidualBytes<T> * kMmaThreads + threadIdx.x * 16;
-    return Epilogue<T, Config::kBands>(p.destination, p.grid.position(pixel), p.grid.position(pixel + 8),
-                                       group * p.group_filters + first_filter, (group + 1) * p.group_filters, ~0U,
-                                       staging, kMmaThreads * 16);
+    const uint32_t staging =
+        shared + (threadIdx.x / 32 * Config::kStacks + stack) * Config::kBands * kResidualBytes<T> * 32;
+    return Epilogue<T, Config::kBands>(p.destination, p.destination.pixel(pixel), p.destination.pixel(pixel + 8),
+                                       group * p.group_filters + first_filter, (group + 1) * p.group_filters, staging);
   }
 
   int first_pixel;
@@ -90,9 +93,36 @@ class MmaLoader {
  public:
   using T = typename Config::T;
 
-  __device__ MmaLoader(const MmaParameters& p, const MmaTile<Config>& tile) : p_(p), tile_(tile) {
+  __device__ MmaLoader(const MmaParameters& p, const MmaTile<Config>& tile, uint32_t samples)
+      : p_(p), tile_(tile), samples_(samples) {
 #pragma unroll
-    for (int i = 0; i < kOwnRows; ++i) positions_[i] = p.grid.position(tile.first_pixel + threadIdx.x / 8 + 16 * i);
+    for (int i = 0; i < kPositions; ++i) {
+      positions_[i] = p.destination.grid.position(tile.first_pixel +
+                                                  (kDeforms ? threadIdx.x % Config::kRows : threadIdx.x / 8 + 16 * i));
+    }
+  }
+
+  /// Works out where the stages `first` and `first + 1` sample, one for each half of the block. The block must meet
+  /// between this and loading those stages, and between loading them and the call for `first + 4`.
+  __device__ void prepare_samples(int first, int end) const {
+    static_assert(!kDeforms || kMmaThreads == 2 * Config::kRows);
+    const int depth = first + threadIdx.x / Config::kRows;
+    const auto [image, y, x] = positions_[0];
+    int chunk = depth;
+    const int tap = p_.taps.peel(chunk);
+    int tap_y = tap;
+    const int tap_x = p_.window_width.peel(tap_y);
+    const int channel = tile_.group * p_.group_channels + chunk * 8 * kLanes;
+    Deformation::Shift shift{INFINITY};
+    if (image < p_.images && depth < end) shift = p_.deformation.shift<T>(image, y, x, channel, tap);
+    BilinearSample sample =
+        Deformation::sample(p_.rows, p_.columns, p_.rows.source(y, tap_y), p_.columns.source(x, tap_x), shift);
+    const int first_pixel = image * p_.rows.extent * p_.columns.extent;
+    for (int& pixel : sample.pixels) pixel += pixel >= 0 ? first_pixel : 0;
+    const uint32_t target = sample_address(depth, threadIdx.x % Config::kRows);
+    ptx::store_shared(target, {uint32_t(sample.pixels[0]), uint32_t(sample.pixels[1]), uint32_t(sample.pixels[2]),
+                               uint32_t(sample.pixels[3])});
+    ptx::store_shared(target + 16, pack<float>(sample.weights));
   }
 
   __device__ void load(int depth, uint32_t stage) const {
@@ -108,14 +138,14 @@ class MmaLoader {
       }
     }
 
-    const int tap = p_.taps.peel(depth);
-    int tap_y = tap;
+    int chunk = depth;
+    int tap_y = p_.taps.peel(chunk);
     const int tap_x = p_.window_width.peel(tap_y);
-    const int channel = (depth * 8 + threadIdx.x % 8) * kLanes;
+    const int channel = (chunk * 8 + threadIdx.x % 8) * kLanes;
     const int count = max(0, min(kLanes, p_.group_channels - channel));
     const uint32_t target = stage + threadIdx.x / 8 * kRowBytes + (threadIdx.x % 8 ^ threadIdx.x / 8 % 8) * 16;
     if constexpr (kDeforms) {
-      sample_pixels(target, tile_.group * p_.group_channels + channel, count, tap, tap_y, tap_x);
+      sample_pixels(target, tile_.group * p_.group_channels + channel, count, depth);
     } else {
       copy_pixels(target, tile_.group * p_.group_channels + channel, count, tap_y, tap_x);
     }
@@ -123,10 +153,15 @@ class MmaLoader {
 
  private:
   static constexpr int kOwnRows = Config::kRows / 16;
+  static constexpr int kPositions = kDeforms ? 1 : kOwnRows;
   static constexpr int kLanes = kVectorLanes<T>;
 
-  __device__ const T* address(int image, int pixel, int channel) const {
-    return static_cast<const T*>(p_.input) + (image * p_.rows.extent * p_.columns.extent + pixel) * p_.pitch + channel;
+  __device__ const T* address(uint32_t pixel, int channel) const {
+    return static_cast<const T*>(p_.input) + channel + pixel * p_.pitch;
+  }
+
+  __device__ uint32_t sample_address(int depth, int row) const {
+    return samples_ + (depth % kSampleStages * Config::kRows + row) * sizeof(BilinearSample);
   }
 
   __device__ void copy_pixels(uint32_t target, int channel, int count, int tap_y, int tap_x) const {
@@ -134,42 +169,37 @@ class MmaLoader {
     for (int i = 0; i < kOwnRows; ++i) {
       const int y = p_.rows.source(positions_[i].y, tap_y);
       const int x = p_.columns.source(positions_[i].x, tap_x);
-      const bool reads =
-          count > 0 && positions_[i].image < p_.destination.images && p_.rows.holds(y) && p_.columns.holds(x);
-      ptx::copy_async(target + i * 16 * kRowBytes,
-                      reads ? address(positions_[i].image, y * p_.columns.extent + x, channel) : p_.input,
+      const bool reads = count > 0 && positions_[i].image < p_.images && p_.rows.holds(y) && p_.columns.holds(x);
+      const int pixel = (positions_[i].image * p_.rows.extent + y) * p_.columns.extent + x;
+      ptx::copy_async(target + i * 16 * kRowBytes, address(reads ? pixel : 0, reads ? channel : 0),
                       reads ? count * sizeof(T) : 0);
     }
   }
 
-  /// Channels come in whole vectors here.
-  __device__ void sample_pixels(uint32_t target, int channel, int count, int tap, int tap_y, int tap_x) const {
-    BilinearSample samples[kOwnRows];
+  __device__ void sample_pixels(uint32_t target, int channel, int count, int depth) const {
+    const uint32_t samples = sample_address(depth, threadIdx.x / 8);
     uint4 corners[kOwnRows][4];
 #pragma unroll
     for (int i = 0; i < kOwnRows; ++i) {
-      const auto [image, y, x] = positions_[i];
-      const bool reads = count > 0 && image < p_.destination.images;
-      const Deformation::Shift shift =
-          reads ? p_.deformation.shift(image, y, x, channel, tap) : Deformation::Shift{INFINITY};
-      samples[i] =
-          Deformation::sample(p_.rows, p_.columns, p_.rows.source(y, tap_y), p_.columns.source(x, tap_x), shift);
-    }
+      const uint4 four = ptx::load_shared(samples + 16 * i * sizeof(BilinearSample));
+      const uint32_t pixels[] = {four.x, four.y, four.z, four.w};
 #pragma unroll
-    for (int i = 0; i < 4 * kOwnRows; ++i) {
-      const int pixel = samples[i / 4].pixels[i % 4];
-      corners[i / 4][i % 4] =
-          pixel >= 0 ? *reinterpret_cast<const uint4*>(address(positions_[i / 4].image, pixel, channel)) : uint4{};
+      for (int corner = 0; corner < 4; ++corner) {
+        corners[i][corner] =
+            ptx::load_global_if<uint4>(count > 0 && int(pixels[corner]) >= 0, address(pixels[corner], channel));
+      }
     }
 #pragma unroll
     for (int i = 0; i < kOwnRows; ++i) {
+      float weights[4];
+      unpack<float>(ptx::load_shared(samples + 16 * i * sizeof(BilinearSample) + 16), weights);
       float blend[kLanes] = {};
 #pragma unroll
       for (int corner = 0; corner < 4; ++corner) {
         float v[kLanes];
         unpack<T>(corners[i][corner], v);
 #pragma unroll
-        for (int lane = 0; lane < kLanes; ++lane) blend[lane] += samples[i].weights[corner] * v[lane];
+        for (int lane = 0; lane < kLanes; ++lane) blend[lane] += weights[corner] * v[lane];
       }
       ptx::store_shared(target + i * 16 * kRowBytes, pack<T>(blend));
     }
@@ -177,7 +207,8 @@ class MmaLoader {
 
   const MmaParameters& p_;
   const MmaTile<Config>& tile_;
-  PixelGrid::Position positions_[kOwnRows];
+  uint32_t samples_;
+  PixelGrid::Position positions_[kPositions];
 };
 
 /// Adds the first `steps` steps of a stage to a warp's sums.
@@ -190,7 +221,7 @@ __device__ __forceinline__ void multiply_stage(float (&sums)[Config::kStacks][Co
   const uint32_t pixels = stage + (threadIdx.x / 32 * Config::kStacks * 16 + lane % 16) * kRowBytes;
   const uint32_t filters = stage + (Config::kRows + lane / 16 * 8 + lane % 8) * kRowBytes;
 #pragma unroll
-  for (int step = 0; step < kRowBytes / kStepBytes; ++step) {
+  for (int step = 0; step < kRowSteps; ++step) {
     if (step >= steps) break;
     uint32_t a[Config::kStacks][4];
     uint32_t a_trailing[Config::kStacks][4];
@@ -240,11 +271,11 @@ __device__ __forceinline__ void finish_tile(const MmaParameters& p, const MmaTil
 }
 
 template <class Config, bool kDeforms>
-__global__ void __launch_bounds__(kMmaThreads, 2) mma_conv(const __grid_constant__ MmaParameters p) {
+__global__ void __launch_bounds__(kMmaThreads, kDeforms ? 3 : 2) mma_conv(const __grid_constant__ MmaParameters p) {
   extern __shared__ __align__(1024) char memory[];
   const uint32_t shared = ptx::shared_address(memory);
   const MmaTile<Config> tile(p);
-  const MmaLoader<Config, kDeforms> loader(p, tile);
+  const MmaLoader<Config, kDeforms> loader(p, tile, shared + Config::kSharedBytes);
   const int first = blockIdx.y * p.depth_per_rank;
   const int count = min(p.depth_per_rank, p.depth - first);
   ptx::join_chain();
@@ -253,8 +284,13 @@ __global__ void __launch_bounds__(kMmaThreads, 2) mma_conv(const __grid_constant
   float corrections[Config::kStacks][Config::kSums] = {};
 #pragma unroll
   for (auto& stack : sums)
-    start_sums(stack, blockIdx.y == 0 ? p.bias + tile.group * p.group_rows + tile.first_filter : nullptr);
+    start_sums(stack, p.bias + (blockIdx.y == 0 ? tile.group * p.group_rows + tile.first_filter : p.weight_rows));
 
+  if constexpr (kDeforms) {
+    static_assert(Config::kStages == 2, "the block meets once a stage from the first on");
+    loader.prepare_samples(first, first + count);
+    __syncthreads();
+  }
 #pragma unroll 1
   for (int loading = 0, turn = 1 - Config::kStages; turn < count; ++loading, ++turn) {
     if (turn >= 0) {
@@ -262,6 +298,7 @@ __global__ void __launch_bounds__(kMmaThreads, 2) mma_conv(const __grid_constant
       __syncthreads();
     }
     if (loading < count) loader.load(first + loading, shared + loading % Config::kStages * Config::kStageBytes);
+    if (kDeforms && loading % 2 == 0 && loading + 2 < count) loader.prepare_samples(first + loading + 2, first + count);
     ptx::commit_copies();
     if (turn < 0) continue;
     const int bytes_left =
@@ -289,7 +326,7 @@ __global__ void __launch_bounds__(kMmaThreads, 2) mma_conv(const __grid_constant
 
 /// Adds up a split sum's parts, in a fixed order.
 template <class Config>
-__global__ void __launch_bounds__(kMmaThreads) mma_conv_finish(const __grid_constant__ MmaParameters p) {
+__global__ void __launch_bounds__(kMmaThreads, 2) mma_conv_finish(const __grid_constant__ MmaParameters p) {
   static_assert(Config::kStacks == 1);
   __shared__ __align__(16) char memory[Config::kBands * kResidualBytes<typename Config::T> * kMmaThreads];
   const auto epilogue = MmaTile<Config>(p).epilogue(p, 0, ptx::shared_address(memory));

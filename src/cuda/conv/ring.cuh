@@ -28,26 +28,29 @@ class Ring {
 
   /// For the loader: waits until the stage is free, and returns the barrier on which its `bytes` must arrive.
   __device__ uint32_t claim(int bytes) const {
-    if (laps_ > 0) ptx::await_phase(full() + 8, (laps_ - 1) & 1);
+    ptx::await_phase(full() + 8, parity_ ^ 1);
     ptx::arrive_expecting(full(), bytes);
     return full();
   }
 
-  __device__ void await_data() const { ptx::await_phase(full(), laps_ & 1); }
+  __device__ void await_data() const { ptx::await_phase(full(), parity_); }
 
   __device__ void advance() {
-    if (++stage_ < layout_.stages) return;
-    stage_ = 0;
-    ++laps_;
+    const bool wraps = ++stage_ == layout_.stages;
+    stage_ = wraps ? 0 : stage_;
+    parity_ ^= uint32_t(wraps);
   }
 
-  /// For readers whose stages are loaded once and never released: goes back to the first.
-  __device__ void rewind() { stage_ = laps_ = 0; }
+  /// For a reading warp: moves on from a stage that its last products may still be reading.
+  __device__ void leave() {
+    held_ = threadIdx.x % 32 == 0 ? full() + 8 : 0;
+    advance();
+  }
 
-  /// For a whole warp that has finished reading the stage before the current one.
-  __device__ void release_previous() const {
-    const int previous = (stage_ == 0 ? layout_.stages : stage_) - 1;
-    if (threadIdx.x % 32 == 0) ptx::arrive(shared_ + layout_.barriers + previous * kBarrierPairBytes + 8);
+  /// Hands back the stage that was left, if there is one.
+  __device__ void release() {
+    ptx::arrive_if(held_ != 0, held_);
+    held_ = 0;
   }
 
  private:
@@ -56,7 +59,8 @@ class Ring {
   const RingLayout& layout_;
   uint32_t shared_;
   int stage_ = 0;
-  int laps_ = 0;
+  uint32_t parity_ = 0;
+  uint32_t held_ = 0;
 };
 
 }  // namespace convlite::cuda

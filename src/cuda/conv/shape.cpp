@@ -1,12 +1,15 @@
 #include "cuda/conv/shape.hpp"
 
-#include "cuda/conv/projected.hpp"
+#include "cuda/conv/fused_ops.hpp"
 
 namespace convlite::cuda {
 
 std::optional<ConvShape> ConvShape::of(const Problem& problem) {
   const auto* projected = problem.op.as<ProjectedConv>();
-  const ops::Conv* conv = projected != nullptr ? &projected->main : problem.op.as<ops::Conv>();
+  const auto* pooled = problem.op.as<PooledConv>();
+  const ops::Conv* conv = projected != nullptr ? &projected->main
+                          : pooled != nullptr  ? &pooled->main
+                                               : problem.op.as<ops::Conv>();
   if (conv == nullptr) return std::nullopt;
   const Operand& x = problem.input(ops::kInput);
   const Operand& y = problem.output();
@@ -23,12 +26,13 @@ std::optional<ConvShape> ConvShape::of(const Problem& problem) {
                   .images = int(x.shape[0]),
                   .height = int(x.shape[2]),
                   .width = int(x.shape[3]),
-                  .out_height = int(y.shape[2]),
-                  .out_width = int(y.shape[3]),
+                  .out_height = int(pooled != nullptr ? conv->window.y.output_size(x.shape[2]) : y.shape[2]),
+                  .out_width = int(pooled != nullptr ? conv->window.x.output_size(x.shape[3]) : y.shape[3]),
                   .groups = int(conv->groups),
                   .channels = int(x.shape[1] / conv->groups),
                   .filters = int(y.shape[1] / conv->groups),
-                  .has_residual = bool(problem.input(ops::kResidual))};
+                  .has_residual = bool(problem.input(ops::kResidual)),
+                  .is_pooled = pooled != nullptr};
   if (projected != nullptr) {
     const Shape& side = problem.input(ProjectedConv::kSideInput).shape;
     shape.side_channels = int(side[1]);

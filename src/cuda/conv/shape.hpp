@@ -9,11 +9,12 @@ namespace convlite::cuda {
 /// The matrix kernels move operands in rows of this many bytes, and multiply a quarter of a row at a time.
 inline constexpr int kRowBytes = 128;
 inline constexpr int kStepBytes = 32;
+inline constexpr int kRowSteps = kRowBytes / kStepBytes;
 /// Output channels are handled in bands of this many, of which each thread holds eight adjacent ones.
 inline constexpr int kBandChannels = 32;
 
 struct ConvShape {
-  /// None unless the operator is a `Conv` or a `ProjectedConv` in the kernels' float types, with no empty operand and
+  /// None unless the operator is a `Conv`, plain or fused, in the kernels' float types, with no empty operand and
   /// with sizes that fit 31 bits.
   static std::optional<ConvShape> of(const Problem& problem);
 
@@ -32,7 +33,9 @@ struct ConvShape {
   int side_height = 0;
   int side_width = 0;
   bool has_residual = false;
+  bool is_pooled = false;  ///< The output sizes are those before the pool.
 
+  bool is_fused() const { return side_channels > 0 || is_pooled; }
   int taps() const { return int(conv.window.taps()); }
   int pixels() const { return images * out_height * out_width; }
   int element_bytes() const { return int(byte_size(dtype)); }

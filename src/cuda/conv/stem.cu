@@ -1,194 +1,126 @@
-// A network's first convolution, in a 16-bit type, straight from the caller's picture in any layout.
-//
-// A block copies the patch under its tile to shared memory as pixels of four channels. One multiply step then covers
-// four taps, and a thread's share of it is one such pixel.
-#include "cuda/conv/epilogue.cuh"
+// Chooses and prepares launches of the kernel for a network's first convolution.
 #include "cuda/conv/filters.hpp"
+#include "cuda/conv/fused_ops.hpp"
 #include "cuda/conv/kernels.hpp"
-#include "cuda/conv/windows.cuh"
-#include "cuda/ptx/chain.cuh"
-#include "cuda/ptx/mma.cuh"
+#include "cuda/conv/stem_kernel.cuh"
 #include "cuda/runtime/card.hpp"
 #include "cuda/runtime/launch.hpp"
 
 namespace convlite::cuda {
 namespace {
 
-constexpr int kThreads = 256;
-constexpr int kWarps = kThreads / 32;
-constexpr int kTileWidth = 16;
-constexpr int kChannels = 4;
 constexpr int kMostSharedBytes = 96 << 10;
-/// A step's vectors of weights for one band.
-constexpr int kStepVectors = 64;
+constexpr int kShortTile = 8;
+constexpr int kTallTile = 2 * kStemMostThreads / 32;
 
-struct StemParameters {
-  Destination destination;
-  PixelGrid tiles;
-  DeviceAxis rows;
-  DeviceAxis columns;
-  StridedFloats input;
-  Divisor patch_width;
-  Divisor window_width;
-  const uint4* weights;
-  const float* bias;
-  int tile_count;
-  int tile_height;
-  int patch_pixels;
-  int channels;
-  int filters;
-  int steps;
-  bool weights_are_constant;
-};
-
-/// Requests several pixels for each thread before it uses any.
-template <class T, class In>
-__device__ void load_patch(const StemParameters& p, int image, int top, int left, uint2* patch) {
-  constexpr int kAtOnce = 4;
-  const In* picture = static_cast<const In*>(p.input.data) + p.input.offset(image);
-  for (int first = threadIdx.x; first < p.patch_pixels; first += kAtOnce * kThreads) {
-    In v[kAtOnce][kChannels];
-#pragma unroll
-    for (int i = 0; i < kAtOnce; ++i) {
-      int y = first + i * kThreads;
-      const bool is_needed = y < p.patch_pixels;
-      const int x = left + p.patch_width.peel(y);
-      const int channels = is_needed && p.rows.holds(top + y) && p.columns.holds(x) ? p.channels : 0;
-      const In* source = picture + p.input.offset(0, 0, top + y, x);
-#pragma unroll
-      for (int c = 0; c < kChannels; ++c) v[i][c] = c < channels ? source[c * p.input.strides[1]] : In{};
-    }
-#pragma unroll
-    for (int i = 0; i < kAtOnce; ++i) {
-      if (first + i * kThreads >= p.patch_pixels) break;
-      patch[first + i * kThreads] = {pack_pair<T>(float(v[i][0]), float(v[i][1])),
-                                     pack_pair<T>(float(v[i][2]), float(v[i][3]))};
-    }
-  }
+ops::Pool pool_of(const Problem& problem) {
+  const auto* pooled = problem.op.as<PooledConv>();
+  return pooled != nullptr ? pooled->pool : ops::Pool{};
 }
 
-template <class T, int kBands>
-__global__ void __launch_bounds__(kThreads, 3) stem_conv(const __grid_constant__ StemParameters p) {
-  extern __shared__ uint4 weights[];
-  int* const tap_offsets = reinterpret_cast<int*>(weights + kBands * p.steps * kStepVectors);
-  uint2* const patch = reinterpret_cast<uint2*>(tap_offsets + 4 * p.steps);
-  const int lane = threadIdx.x % 32;
-  const int first_filter = blockIdx.y * kBands * kBandChannels;
-
-  ptx::release_next_kernel();
-  if (!p.weights_are_constant) ptx::await_previous_kernel();
-  const int vectors = min(kBands, ceil_div(p.filters - first_filter, int{kBandChannels})) * p.steps * kStepVectors;
-  const uint4* own_weights = p.weights + blockIdx.y * kBands * p.steps * kStepVectors;
-  for (int i = threadIdx.x; i < vectors; i += kThreads)
-    ptx::copy_async(ptx::shared_address(weights + i), own_weights + i);
-  ptx::commit_copies();
-  for (int tap = threadIdx.x; tap < 4 * p.steps; tap += kThreads) {
-    int y = tap;
-    const int x = p.window_width.peel(y);
-    tap_offsets[tap] = y < p.rows.size ? y * p.rows.dilation * p.patch_width.value + x * p.columns.dilation : -1;
-  }
-  ptx::await_previous_kernel();
-
-  for (int tile = blockIdx.x; tile < p.tile_count; tile += gridDim.x) {
-    const auto [image, tile_y, tile_x] = p.tiles.position(tile);
-    const int top = tile_y * p.tile_height;
-    const int left = tile_x * kTileWidth;
-    if (p.input.dtype == DType::F32) {
-      load_patch<T, float>(p, image, p.rows.source(top, 0), p.columns.source(left, 0), patch);
-    } else {
-      load_patch<T, T>(p, image, p.rows.source(top, 0), p.columns.source(left, 0), patch);
-    }
-    ptx::await_copies<0>();
-    __syncthreads();
-
-    for (int row = threadIdx.x / 32; row < p.tile_height && top + row < p.destination.height; row += kWarps) {
-      float sums[kBands * kBandSums];
-      start_sums(sums, p.bias + first_filter);
-      const uint2* window = patch + row * p.rows.stride * p.patch_width.value + lane / 4 * p.columns.stride;
-#pragma unroll 2
-      for (int step = 0; step < p.steps; ++step) {
-        const int offset = tap_offsets[4 * step + lane % 4];
-        const uint2 upper = offset >= 0 ? window[offset] : uint2{};
-        const uint2 lower = offset >= 0 ? window[offset + 8 * p.columns.stride] : uint2{};
-        const uint32_t a[] = {upper.x, lower.x, upper.y, lower.y};
-#pragma unroll
-        for (int half = 0; half < 2 * kBands; ++half) {
-          const uint4 b = weights[(half / 2 * p.steps + step) * kStepVectors + half % 2 * 32 + lane];
-          ptx::mma<T>(sums + 8 * half, a, b.x, b.y);
-          ptx::mma<T>(sums + 8 * half + 4, a, b.z, b.w);
-        }
-      }
-      const int x = left + lane / 4;
-      Epilogue<T, kBands>(p.destination, {image, top + row, x}, {image, top + row, x + 8}, first_filter, p.filters, ~0U,
-                          0, 0)
-          .finish(sums);
-    }
-    __syncthreads();
-  }
+StemAxis axis_of(const ops::WindowAxis& conv, const ops::WindowAxis& pool, int input, int output, int tile) {
+  return {{conv, input}, {pool, output}, int((tile - pool.size) / pool.stride + 1)};
 }
 
 struct Variant {
-  Variant(const ConvShape& shape, int height)
-      : tile_height(height),
-        bands(shape.filters > kBandChannels ? 2 : 1),
+  Variant(const Problem& problem, const ConvShape& shape, int tile_height, int tile_bands)
+      : height(tile_height),
+        bands(tile_bands),
+        rows(axis_of(shape.conv.window.y, pool_of(problem).window.y, shape.height, shape.out_height, height)),
+        columns(axis_of(shape.conv.window.x, pool_of(problem).window.x, shape.width, shape.out_width, kStemTileWidth)),
+        tiles_down(ceil_div(int(problem.output().shape[2]), rows.tile_outputs)),
+        tiles_across(ceil_div(int(problem.output().shape[3]), columns.tile_outputs)),
         steps(ceil_div(shape.taps(), 4)),
-        patch_width((kTileWidth - 1) * shape.conv.window.x.stride + shape.conv.window.x.span()),
+        patch_width((kStemTileWidth - 1) * shape.conv.window.x.stride + shape.conv.window.x.span()),
         patch_pixels(patch_width * ((height - 1) * shape.conv.window.y.stride + shape.conv.window.y.span())),
-        shared_bytes(int64_t(steps) * (bands * kStepVectors + 1) * 16 + patch_pixels * 8),
-        tiles(shape.images * ceil_div(shape.out_height, height) * ceil_div(shape.out_width, kTileWidth)) {}
+        shared_bytes(int64_t(steps) * (bands * kStemStepVectors + 1) * 16 + (patch_pixels + 1) * 8 +
+                     (shape.is_pooled ? height * kStemTileWidth * bands * kBandChannels * 2 : 0)) {}
 
-  int tile_height;
+  int height;
   int bands;
+  StemAxis rows;
+  StemAxis columns;
+  int tiles_down;
+  int tiles_across;
   int steps;
   int64_t patch_width;
   int64_t patch_pixels;
   int64_t shared_bytes;
-  int tiles;
 };
 
 bool accepts(const Problem& problem) {
   const std::optional<ConvShape> shape = ConvShape::of(problem);
-  return shape && shape->conv.kind == ops::Conv::Kind::Plain && is_half(shape->dtype) && shape->groups == 1 &&
-         shape->channels <= kChannels && shape->filters <= 1 << 16 && !shape->has_residual &&
-         shape->side_channels == 0 && Variant(*shape, kWarps).shared_bytes <= kMostSharedBytes;
+  if (!shape || shape->conv.kind != ops::Conv::Kind::Plain || !is_half(shape->dtype) || shape->groups > 1 ||
+      shape->channels > kStemChannels || shape->filters > 1 << 16 || shape->has_residual ||
+      !shape->conv.epilogue.after_residual.is_identity() || shape->side_channels > 0) {
+    return false;
+  }
+  const ops::Pool pool = pool_of(problem);
+  const auto is_small = [](const ops::WindowAxis& axis) {
+    return axis.size <= 3 && axis.dilation == 1 && axis.stride == 2;
+  };
+  const bool pool_fits = pool.kind == ops::Pool::Kind::Max && is_small(pool.window.y) && is_small(pool.window.x) &&
+                         shape->filters % 8 == 0 && problem.output().dtype == shape->dtype;
+  const bool has_small_pictures = int64_t(shape->height) * shape->width * kVectorAlignment < int64_t{1} << 31;
+  return (pool_fits || !shape->is_pooled) && has_small_pictures &&
+         Variant(problem, *shape, kShortTile, 1).shared_bytes <= kMostSharedBytes;
+}
+
+/// Large tiles reread least, but small ones are soonest done while there are multiprocessors to spare.
+std::vector<Variant> ranked_variants(const Problem& problem, const ConvShape& shape, const Card& card) {
+  std::vector<Variant> variants;
+  for (const int bands : {2, 1}) {
+    for (const int height : {kTallTile, kShortTile}) {
+      const Variant variant(problem, shape, height, bands);
+      if (variant.shared_bytes <= kMostSharedBytes && (bands == 1 || shape.filters > kBandChannels))
+        variants.push_back(variant);
+    }
+  }
+  std::ranges::stable_sort(variants, {}, [&](const Variant& v) {
+    const int64_t blocks =
+        int64_t(shape.images) * v.tiles_down * v.tiles_across * ceil_div(shape.filters, v.bands * kBandChannels);
+    return ceil_div<int64_t>(blocks, card.multiprocessors) * (2 * v.height + 1) * (1 + 2 * v.bands);
+  });
+  return variants;
 }
 
 Launch prepare(const Problem& problem, Workshop& workshop) {
   const ConvShape shape = *ConvShape::of(problem);
-  const int slots = 3 * card(workshop.place.index).multiprocessors;
-  // Taller tiles reread less, as long as there are enough of them to share out evenly.
-  std::vector<Variant> variants{{shape, kWarps}};
-  for (const int height : {2 * kWarps, 4 * kWarps}) {
-    const Variant taller(shape, height);
-    const bool is_better =
-        taller.tiles >= 4 * slots && round_up(shape.out_height, height) * 16 <= shape.out_height * 17;
-    if (taller.shared_bytes <= kMostSharedBytes) variants.insert(is_better ? variants.begin() : variants.end(), taller);
+  const Card& gpu = card(workshop.place.index);
+  const Operand& input = problem.input(ops::kInput);
+  if (Layout{{DType::U8, input.shape.with(0, 1)}, input.strides}.extent().size() >= int64_t{1} << 31) {
+    fail(ErrorCode::Unsupported, "the strides ", input.strides, " spread one picture over more than 2^31 elements");
   }
+  const std::vector<Variant> variants = ranked_variants(problem, shape, gpu);
   const Variant v = variants[workshop.choose(variants.size())];
-
   const Filters filters(problem, FilterOrder::Stem, workshop);
   const StemParameters fixed{
       .destination = Destination(problem, shape),
-      .tiles = {Divisor(ceil_div(shape.out_width, kTileWidth)), Divisor(ceil_div(shape.out_height, v.tile_height))},
-      .rows = {shape.conv.window.y, shape.height},
-      .columns = {shape.conv.window.x, shape.width},
-      .input = StridedFloats(problem.input(ops::kInput)),
+      .tiles = {Divisor(v.tiles_across), Divisor(v.tiles_down)},
+      .rows = v.rows,
+      .columns = v.columns,
+      .input = StridedFloats(input),
       .patch_width = Divisor(v.patch_width),
       .window_width = Divisor(shape.conv.window.x.size),
-      .tile_count = v.tiles,
-      .tile_height = v.tile_height,
+      .tile_columns = Divisor(v.columns.tile_outputs),
+      .tile_count = shape.images * v.tiles_down * v.tiles_across,
       .patch_pixels = int(v.patch_pixels),
       .channels = shape.channels,
       .filters = shape.filters,
       .steps = v.steps,
+      .pools = shape.is_pooled,
       .weights_are_constant = filters.are_constant(),
   };
   const auto kernel = shape.dtype == DType::F16 ? (v.bands == 1 ? stem_conv<f16, 1> : stem_conv<f16, 2>)
                                                 : (v.bands == 1 ? stem_conv<bf16, 1> : stem_conv<bf16, 2>);
   allow_shared_memory(reinterpret_cast<const void*>(kernel), workshop.place);
+  const int threads = v.height / 2 * 32;
   const int columns = ceil_div(shape.filters, v.bands * kBandChannels);
-  const LaunchShape size{
-      {unsigned(std::min(v.tiles, ceil_div(slots, columns))), unsigned(columns)}, kThreads, int(v.shared_bytes)};
+  const int slots = gpu.multiprocessors * resident_blocks(reinterpret_cast<const void*>(kernel), threads,
+                                                          int(v.shared_bytes), workshop.place);
+  const LaunchShape size{{unsigned(std::min(fixed.tile_count, ceil_div(slots, columns))), unsigned(columns)},
+                         unsigned(threads),
+                         int(v.shared_bytes)};
   const auto run = [=](const Call& call) {
     StemParameters p = fixed;
     const Filters::Addresses addresses = filters.provide(call);
@@ -198,11 +130,13 @@ Launch prepare(const Problem& problem, Workshop& workshop) {
     p.destination = p.destination.bound(call);
     launch(call.stream, kernel, size, p);
   };
-  return {run, filters.scratch_bytes(), text(v.tile_height, "x", kTileWidth, " pixels")};
+  return {run, filters.scratch_bytes(), text(v.height, "x", kStemTileWidth, " pixels by ", v.bands * kBandChannels)};
 }
 
 Format format(const Problem& problem, int index) {
-  return index == ops::kInput ? Format{} : matrix_kernel_format(problem, index);
+  if (index == ops::kInput) return {};
+  const bool needs_vectors = index == Kernel::kOutput && problem.op.as<PooledConv>() != nullptr;
+  return matrix_kernel_format(problem, needs_vectors ? ops::kInput : index);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/conv/shape.hpp"
+#include "cuda/runtime/divisor.hpp"
 #include "cuda/runtime/numbers.cuh"
 
 namespace convlite::cuda {
@@ -69,11 +70,13 @@ struct Deformation {
     float x;
     float mask;
   };
-  /// For `tap` of the window of output (image, y, x), on input channel `channel`.
+  /// For `tap` of the window of output (image, y, x), on input channel `channel`. Both tensors have the type `T`.
+  template <class T>
   __device__ Shift shift(int image, int y, int x, int channel, int tap) const {
-    const int index = channel / group_channels * taps + tap;
-    return {offsets.at(image, 2 * index, y, x), offsets.at(image, 2 * index + 1, y, x),
-            mask.data != nullptr ? mask.at(image, index, y, x) : 1};
+    const int index = group_channels.quotient(channel) * taps + tap;
+    const T* offset = static_cast<const T*>(offsets.data) + offsets.offset(image, 2 * index, y, x);
+    return {float(offset[0]), float(offset[offsets.strides[1]]),
+            mask.data != nullptr ? float(static_cast<const T*>(mask.data)[mask.offset(image, index, y, x)]) : 1};
   }
 
   /// The whole part of a shift is kept apart from its fraction, which a sum in float would round.
@@ -99,7 +102,7 @@ struct Deformation {
   StridedFloats offsets;
   StridedFloats mask;
   int taps;
-  int group_channels;
+  Divisor group_channels;
 };
 
 }  // namespace convlite::cuda

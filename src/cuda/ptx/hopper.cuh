@@ -24,8 +24,10 @@ __device__ inline void publish_barriers() { asm volatile("fence.mbarrier_init.re
 /// Makes this thread's ordinary accesses to shared memory visible to the tensor cores and the copy engine.
 __device__ inline void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-__device__ inline void arrive(uint32_t barrier) {
-  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+__device__ inline void arrive_if(bool condition, uint32_t barrier) {
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0];}" ::"r"(barrier),
+               "r"(int(condition))
+               : "memory");
 }
 
 __device__ inline void arrive_expecting(uint32_t barrier, int bytes) {

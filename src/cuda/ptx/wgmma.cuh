@@ -5,11 +5,11 @@
 
 namespace convlite::cuda::ptx {
 
-/// Describes rows of 128 bytes in the 128-byte swizzle. The swizzle follows the address, so a matrix may start at any
-/// row of a tile that is aligned to 1024 bytes. Adding 2 moves 32 bytes along the rows.
-__device__ inline uint64_t describe_rows(uint32_t address) {
+/// Describes rows of 128 bytes in the 128-byte swizzle, which start at shared address 16·`start`. The swizzle follows
+/// the address, so a matrix may start at any row of a tile that is aligned to 1024 bytes.
+__device__ inline uint64_t describe_rows(uint32_t start) {
   constexpr uint64_t kSwizzledRows = uint64_t{1} << 62 | uint64_t{1024 >> 4} << 32;
-  return kSwizzledRows | (address >> 4 & 0x3FFFU) | 1U << 16;
+  return kSwizzledRows | start;
 }
 
 __device__ inline void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }

@@ -13,6 +13,14 @@ __device__ inline float clip(float x, float low, float high) { return ptx::min_o
 
 __device__ inline float sigmoid(float x) { return ptx::fast_reciprocal(1 + ptx::fast_exp2(-kLog2E * x)); }
 
+/// Near zero, where the difference would cancel, it is the start of the series.
+__device__ inline float hyperbolic_tangent(float x) {
+  const float square = x * x;
+  const float series =
+      x + x * square * (-1.0F / 3 + square * (2.0F / 15 + square * (-17.0F / 315 + square * (62.0F / 2835))));
+  return square < 0.09F ? series : 2 * sigmoid(2 * x) - 1;
+}
+
 /// x times a gate that is zero far below zero, where minus infinity must not make it NaN.
 __device__ inline float gated(float x, float gate) { return ptx::max_or_nan(x, -1e4F) * gate; }
 
@@ -39,10 +47,11 @@ template <class Each>
 __device__ __forceinline__ void with_activation(const ops::Function& function, Each each) {
   using namespace activation;
   using Kind = ops::Function::Kind;
-  // The commonest come first: a jump table costs a load that misses the cache in so short a kernel.
   const Kind kind = function.kind;
-  if (kind == Kind::Identity) return;
-  if (kind == Kind::Relu) return each([](float x) { return ptx::max_or_nan(x, 0); });
+  if (kind <= Kind::Relu) {
+    if (kind == Kind::Relu) each([](float x) { return ptx::max_or_nan(x, 0); });
+    return;
+  }
   const float alpha = function.alpha;
   const float beta = function.beta;
   if (kind <= Kind::HardSwish) {
@@ -55,7 +64,7 @@ __device__ __forceinline__ void with_activation(const ops::Function& function, E
   if (kind == Kind::Silu) return each([](float x) { return gated(x, sigmoid(x)); });
   if (kind == Kind::Gelu) return each([](float x) { return gated(x, normal_probability(x)); });
   if (kind == Kind::Sigmoid) return each([](float x) { return sigmoid(x); });
-  if (kind == Kind::Tanh) return each([](float x) { return tanhf(x); });
+  if (kind == Kind::Tanh) return each([](float x) { return hyperbolic_tangent(x); });
   each([](float x) { return gated(x, sigmoid(x * (1.5957691F + 0.071354816F * x * x))); });
 }
 

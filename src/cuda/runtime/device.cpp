@@ -141,4 +141,11 @@ void allow_shared_memory(const void* kernel, Place place) {
         "reserve shared memory");
 }
 
+int resident_blocks(const void* kernel, int threads, int shared_bytes, Place place) {
+  const CardScope scope(place.index);
+  int blocks = 0;
+  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, threads, shared_bytes), "load a kernel");
+  return blocks;
+}
+
 }  // namespace convlite::cuda

@@ -17,7 +17,12 @@ struct Divisor {
         multiplier(uint32_t((((uint64_t{1} << shift) - divisor) << 32) / divisor + 1)) {}
 
   __host__ __device__ int quotient(int dividend) const {
-    return int((uint32_t((uint64_t(uint32_t(dividend)) * multiplier) >> 32) + uint32_t(dividend)) >> shift);
+#ifdef __CUDA_ARCH__
+    const uint32_t high = __umulhi(dividend, multiplier);
+#else
+    const auto high = uint32_t((uint64_t(uint32_t(dividend)) * multiplier) >> 32);
+#endif
+    return int((high + uint32_t(dividend)) >> shift);
   }
   /// Replaces `dividend` with the quotient, and returns the remainder.
   __host__ __device__ int peel(int& dividend) const {

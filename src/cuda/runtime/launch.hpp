@@ -39,4 +39,7 @@ void launch(Stream& stream, void (*kernel)(Parameters), const LaunchShape& shape
 /// Lets `kernel` use all the dynamic shared memory that the card gives a block. Call it while preparing.
 void allow_shared_memory(const void* kernel, Place place);
 
+/// How many blocks of `kernel` one multiprocessor holds at once.
+int resident_blocks(const void* kernel, int threads, int shared_bytes, Place place);
+
 }  // namespace convlite::cuda

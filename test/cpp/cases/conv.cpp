@@ -126,7 +126,8 @@ Cases make_cases() {
   add("deformable", of_kind(Conv::Kind::Deformable, {{3, 72, 9, 8}, 40, three, 1, {{Activation::Relu}}}));
   add("deformable_deep", of_kind(Conv::Kind::Deformable, {{1, 256, 6, 5}, 72, three}));
   add("deformable_offset_groups",
-      of_kind(Conv::Kind::Deformable, {.input = {2, 32, 8, 9}, .filters = 24, .window = lopsided, .offset_groups = 2}));
+      of_kind(Conv::Kind::Deformable,
+              {.input = {2, 128, 8, 9}, .filters = 24, .window = lopsided, .offset_groups = 2}));
   add("deformable_odd",
       of_kind(Conv::Kind::Deformable,
               {.input = {3, 6, 8, 8}, .filters = 4, .window = three, .groups = 2, .offset_groups = 3}));

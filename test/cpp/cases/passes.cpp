@@ -3,6 +3,7 @@
 
 #include "case.hpp"
 #include "ops/conv.hpp"
+#include "ops/spatial.hpp"
 
 namespace convlite::test {
 namespace {
@@ -30,6 +31,17 @@ Values projected_block(Maker& make, int64_t size, int64_t stride) {
   const Value x = relu(make, conv(make, make.input({2, 16, 13, 14}), 72));
   const Value main = conv(make, relu(make, conv(make, x, 40, 3, stride)), 96, size);
   return {relu(make, build::binary(make.graph, Kind::Add, main, conv(make, x, 96, 1, stride)))};
+}
+
+Values pooled_stem(Maker& make, int64_t filters, const ops::Pool& pool) {
+  const Value y =
+      build::unary(make.graph, {Activation::LeakyRelu, 0.5}, conv(make, make.input({2, 3, 75, 61}), filters, 7, 2));
+  return {make.graph.add(pool, {y})};
+}
+
+Values siblings(Maker& make) {
+  const Value x = make.input({2, 24, 9, 7});
+  return {conv(make, relu(make, conv(make, x, 16, 3)), 5), conv(make, relu(make, conv(make, x, 40, 3)), 3)};
 }
 
 Values shared_intermediate(Maker& make) {
@@ -79,6 +91,11 @@ const Family kFamily("passes", []() -> Cases {
       {"projected_pointwise", [](Maker& make) { return projected_block(make, 1, 2); }, kChain},
       {"projected_three", [](Maker& make) { return projected_block(make, 3, 2); }, kChain},
       {"projected_unstrided", [](Maker& make) { return projected_block(make, 1, 1); }, kChain},
+      {"stem_pooled_by_three",
+       [](Maker& make) { return pooled_stem(make, 72, {.window = ops::Window::square(3, 2, 1)}); }, kChain},
+      {"stem_pooled_by_two",
+       [](Maker& make) { return pooled_stem(make, 16, {.window = ops::Window::square(2, 2), .ceil = true}); }, kChain},
+      {"siblings", siblings, kChain},
       {"shared_intermediate", shared_intermediate, kChain},
       {"aligned_concatenation", [](Maker& make) { return concatenation(make, 16); }, kChain},
       {"odd_concatenation", [](Maker& make) { return concatenation(make, 5); }, kChain},

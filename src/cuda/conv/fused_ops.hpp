@@ -1,10 +1,12 @@
-// A convolution whose residual is itself a pointwise convolution, as one product with a longer sum.
+// The operators that only the CUDA passes make.
 #pragma once
 
 #include "ops/conv.hpp"
+#include "ops/spatial.hpp"
 
 namespace convlite::cuda {
 
+/// A convolution whose residual is itself a pointwise convolution, as one product with a longer sum:
 /// `main` of the usual inputs, with the sum over a second input added before the bias. It takes no residual.
 struct ProjectedConv {
   static constexpr std::string_view kName = "ProjectedConv";
@@ -14,6 +16,17 @@ struct ProjectedConv {
 
   auto attributes() const { return std::tie(main, side_stride); }
   Types infer(InputTypes in) const { return main.infer(in); }
+  void reference(const Tensors& in, const Tensors& out) const;
+};
+
+/// A convolution whose result is pooled before it leaves the multiprocessor.
+struct PooledConv {
+  static constexpr std::string_view kName = "PooledConv";
+  ops::Conv main;
+  ops::Pool pool;
+
+  auto attributes() const { return std::tie(main, pool); }
+  Types infer(InputTypes in) const;
   void reference(const Tensors& in, const Tensors& out) const;
 };
 

@@ -1,0 +1,166 @@
+// The warpgroups' loop over one tile's blocks and taps.
+//
+// A lone warpgroup issues an instruction only every few cycles, and a tap of a small tile is over in a hundred. So the
+// loop is compiled for each case, and nothing is decided inside it.
+#pragma once
+
+#include "cuda/conv/hopper_parameters.cuh"
+#include "cuda/conv/split_float.cuh"
+#include "cuda/ptx/mma.cuh"
+#include "cuda/ptx/wgmma.cuh"
+
+namespace convlite::cuda {
+
+template <class T, int kColumns>
+class HopperMainloop {
+ public:
+  static constexpr int kSums = kColumns / kBandChannels * kBandSums;
+  using Sums = float[kSums];
+
+  __device__ HopperMainloop(const HopperShare<kColumns>& share, int warp)
+      : share_(share),
+        p_(share.p),
+        warp_(warp),
+        pixels_(p_.pixel_ring, share.shared),
+        weights_(p_.weight_ring, share.shared) {}
+
+  /// Adds this thread block's part of the next tile's sum.
+  __device__ __forceinline__ void multiply(Sums& sums) {
+    Sums corrections = {};
+    ptx::pin(sums);
+    if (p_.weights_stay) {
+      weights_.await_data();
+      multiply_runs<true>(sums, corrections);
+    } else {
+      multiply_runs<false>(sums, corrections);
+    }
+    ptx::await_products<0>();
+    ptx::pin(sums);
+    pixels_.release();
+    weights_.release();
+    if constexpr (kIsFloat) add_corrections(sums, corrections);
+  }
+
+ private:
+  static constexpr bool kIsFloat = sizeof(T) == 4;
+  // Addresses here are in units of 16 bytes, as in descriptors.
+  static constexpr int kPlane = kColumns * kRowBytes / 16;
+  static constexpr int kStep = kStepBytes / 16;
+
+  /// A shared address also holds the block's rank in its cluster, which a descriptor has no room for.
+  static __device__ uint32_t start_of(uint32_t address) { return address >> 4 & 0x3FFFU; }
+
+  template <bool kWeightsStay>
+  __device__ __forceinline__ void multiply_runs(Sums& sums, Sums& corrections) {
+    uint32_t weights = start_of(weights_.data());
+    int block = share_.first_block;
+#pragma unroll 1
+    for (int index = 0; index < p_.run_count; ++index) {
+      const BlockRun run = p_.runs[index];
+      const int count = min(run.end_block, share_.end_block) - block;
+      if (count <= 0) continue;
+      block += count;
+      if (run.steps == 4) [[likely]] {
+        multiply_blocks<kWeightsStay, 4>(sums, corrections, run, count, weights);
+      } else if (run.steps == 2) {
+        multiply_blocks<kWeightsStay, 2>(sums, corrections, run, count, weights);
+      } else {
+        multiply_blocks<kWeightsStay, 1>(sums, corrections, run, count, weights);
+      }
+    }
+  }
+
+  /// A tap of 16-bit products stays in flight, so its stages are released one tap later.
+  static __device__ void leave(Ring& ring) {
+    ring.leave();
+    if constexpr (kIsFloat) ring.release();
+  }
+
+  template <bool kWeightsStay, int kSteps>
+  __device__ __forceinline__ void multiply_blocks(Sums& sums, Sums& corrections, const BlockRun& run, int count,
+                                                  uint32_t& weights) {
+#pragma unroll 1
+    do {
+      uint32_t row_start = start_of(pixels_.data()) + (kIsFloat ? warp_ * 16 : warp_ / 4 * 64) * kRowBytes / 16;
+      pixels_.await_data();
+      int rows_left = run.tap_rows;
+#pragma unroll 1
+      do {
+        uint32_t pixels = row_start;
+        int columns_left = run.tap_columns;
+#pragma unroll 1
+        do {
+          if constexpr (!kWeightsStay) {
+            weights = start_of(weights_.data());
+            weights_.await_data();
+          }
+          multiply_tap<kSteps>(sums, corrections, pixels, weights);
+          if constexpr (!kIsFloat) {
+            pixels_.release();
+            if constexpr (!kWeightsStay) weights_.release();
+          }
+          if constexpr (!kWeightsStay) leave(weights_);
+          weights += kIsFloat ? 2 * kPlane : kPlane;
+          pixels += p_.tap_step;
+        } while (--columns_left > 0);
+        row_start += p_.tap_row_step;
+      } while (--rows_left > 0);
+      leave(pixels_);
+    } while (--count > 0);
+  }
+
+  template <int kSteps>
+  __device__ __forceinline__ void multiply_tap(Sums& sums, Sums& corrections, uint32_t pixels, uint32_t weights) const {
+    if constexpr (kIsFloat) {
+      multiply_floats<kSteps>(sums, corrections, pixels, weights);
+    } else {
+      ptx::begin_products();
+#pragma unroll
+      for (int step = 0; step < kSteps; ++step) {
+        ptx::wgmma<T>(sums, ptx::describe_rows(pixels + step * kStep), ptx::describe_rows(weights + step * kStep));
+      }
+      ptx::commit_products();
+      ptx::await_products<1>();
+    }
+  }
+
+  template <int kSteps>
+  __device__ __forceinline__ void multiply_floats(Sums& sums, Sums& corrections, uint32_t pixels,
+                                                  uint32_t weights) const {
+    const uint32_t row = (share_.shared & ~0x3FFFFU) + pixels * 16 + threadIdx.x % 16 * kRowBytes;
+    uint32_t leading[kSteps][4];
+    uint32_t trailing[kSteps][4];
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) {
+      ptx::load_matrices(leading[step], row + ((2 * step + threadIdx.x / 16 % 2) ^ (row / kRowBytes % 8)) * 16);
+      split_floats(leading[step], trailing[step]);
+    }
+    const auto filters = [&](int plane, int step) {
+      return ptx::describe_rows(weights + plane * kPlane + step * kStep);
+    };
+    Sums products;
+    ptx::pin(corrections);
+    ptx::begin_products();
+    ptx::wgmma_tf32<false>(products, leading[0], filters(0, 0));
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) {
+      if (step > 0) ptx::wgmma_tf32<true>(products, leading[step], filters(0, step));
+      ptx::wgmma_tf32<true>(corrections, leading[step], filters(1, step));
+      ptx::wgmma_tf32<true>(corrections, trailing[step], filters(0, step));
+    }
+    ptx::commit_products();
+    ptx::await_products<0>();
+    ptx::pin(products);
+    ptx::pin(corrections);
+#pragma unroll
+    for (int i = 0; i < kSums; ++i) sums[i] += products[i];
+  }
+
+  const HopperShare<kColumns>& share_;
+  const HopperParameters& p_;
+  int warp_;
+  Ring pixels_;
+  Ring weights_;
+};
+
+}  // namespace convlite::cuda
