@@ -2,14 +2,16 @@
 //
 //   convlite_sweep DEVICE VARIANTS MODEL:BATCH:PRECISION...
 //
-// For each model it prints the whole run's time, then each step's share of it, then the first VARIANTS variants of
-// each step not seen before, best estimate first. Times are in microseconds, and fields are separated by tabs.
+// For each model it prints the whole run's time and its overheads, then each step's share of it, then the first
+// VARIANTS variants of each step not seen before, best estimate first. Times are in microseconds, and fields are
+// separated by tabs.
 #include <algorithm>
 #include <chrono>
 #include <iostream>
 #include <random>
 #include <set>
 
+#include "lite/arena.hpp"
 #include "lite/load.hpp"
 #include "lite/model.hpp"
 
@@ -25,6 +27,13 @@ std::string describe(const Step& step) {
   std::string result = text(step.kernel->name, '\t', step.problem.op, '\t');
   for (const Operand& input : step.problem.inputs) result += input ? text(TensorType(input), ' ') : "- ";
   return text(result, '\t', TensorType(step.problem.output()));
+}
+
+template <class Work>
+double microseconds_of(Work work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
 }
 
 class Sweep {
@@ -47,6 +56,22 @@ class Sweep {
   }
 
   double time_whole() { return time(plan_->program); }
+
+  /// Planning another batch size, queueing one run, and the arena beside the most that is live at one step.
+  void print_overheads() {
+    Signature signature = plan_->signature;
+    for (External& input : signature.inputs) ++input.shape[0];
+    const double planning = microseconds_of([&] { model_.plan(signature); });
+    const std::unique_ptr<Executor> executor = model_.backend().make_executor(plan_->program);
+    const auto queue = [&] { return microseconds_of([&] { executor->run(*stream_, arena_, externals_); }); };
+    const double first = queue();
+    std::array<double, 15> warm{};
+    std::ranges::generate(warm, queue);
+    std::ranges::sort(warm);
+    stream_->synchronize();
+    print("overheads", "new shape", float(planning + first), "host call", float(warm[warm.size() / 2]), "arena",
+          plan_->program.arena_bytes, "live", live_bytes(plan_->program));
+  }
 
   void print_profile() {
     const Program& program = plan_->program;
@@ -82,10 +107,10 @@ class Sweep {
   double time(const Program& program) {
     const std::unique_ptr<Executor> executor = model_.backend().make_executor(program);
     const auto time_runs = [&](int count) {
-      const auto start = std::chrono::steady_clock::now();
-      for (int run = 0; run < count; ++run) executor->run(*stream_, arena_, externals_);
-      stream_->synchronize();
-      return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
+      return microseconds_of([&] {
+        for (int run = 0; run < count; ++run) executor->run(*stream_, arena_, externals_);
+        stream_->synchronize();
+      });
     };
     time_runs(1);
     const double one = time_runs(1);
@@ -110,6 +135,7 @@ void sweep(const std::vector<std::string>& arguments) {
     const DType precision = row.ends_with(":fp16") ? DType::F16 : row.ends_with(":bf16") ? DType::BF16 : DType::F32;
     Sweep sweep(arguments[0], row.substr(0, colon), std::stoi(row.substr(colon + 1)), precision);
     print("model", float(sweep.time_whole()), row);
+    sweep.print_overheads();
     if (variants > 0) sweep.print_profile();
     if (variants > 1) sweep.print_variants(variants, seen);
     std::cout.flush();

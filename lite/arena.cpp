@@ -36,6 +36,14 @@ std::vector<Block> collect_blocks(Program& program) {
 
 }  // namespace
 
+int64_t live_bytes(Program program) {
+  std::vector<int64_t> live(program.steps.size() + 1);
+  for (const Block& block : collect_blocks(program)) {
+    for (int step = block.first_step; step <= block.last_step; ++step) live[step] += block.bytes;
+  }
+  return std::ranges::max(live);
+}
+
 void lay_out_arena(Program& program) {
   std::vector<Block> blocks = collect_blocks(program);
   std::stable_sort(blocks.begin(), blocks.end(), [](const Block& a, const Block& b) { return a.bytes > b.bytes; });

@@ -5,6 +5,7 @@
 #include "cuda/conv/fusions.hpp"
 #include "cuda/conv/kernels.hpp"
 #include "cuda/kernels/fusions.hpp"
+#include "cuda/conv/reshaping.hpp"
 #include "cuda/kernels/table.hpp"
 #include "cuda/runtime/device.hpp"
 #include "cuda/runtime/executor.hpp"
@@ -42,6 +43,7 @@ class CudaBackend final : public Backend {
   Graph optimise(const Graph& graph, std::optional<DType> precision) const override {
     Graph result = passes::optimise(graph, precision, [](DType asked) { return asked; });
     result = widen_norm_coefficients(fuse_attention(fuse_squeeze_excite(result)));
+    result = flatten_patches(join_small_groups(scales_to_convolutions(result)));
     if (capability_ == kHopper) result = fuse_projections(result);
     return fuse_stem_pools(absorb_conversions(merge_sibling_convolutions(result)));
   }

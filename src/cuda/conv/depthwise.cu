@@ -166,6 +166,7 @@ std::vector<Variant> variants_for(const ops::Window& window) {
       return axis.size == size && axis.stride == stride && axis.dilation == 1;
     });
   };
+  if (is(1, 1)) return {{depthwise_conv<T, 1, 1, 4>, 4}};
   if (is(3, 1)) return square_variants<T, 3, 1>();
   if (is(3, 2)) return square_variants<T, 3, 2>();
   if (is(5, 1)) return square_variants<T, 5, 1>();

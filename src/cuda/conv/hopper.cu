@@ -25,7 +25,7 @@ HopperKernel kernel_for(DType dtype, int columns) {
 void describe_runs(HopperParameters& p, const ConvShape& shape, const HopperSchedule& s) {
   const auto add = [&](int end_block, int blocks_per_chunk, int channels, int taps) {
     const int tap_columns = std::min(taps, int(shape.conv.window.x.size));
-    const int last_steps = int(std::bit_ceil(unsigned(shape.last_steps(channels))));
+    const int last_steps = steps_run(shape, channels);
     if (last_steps < kRowSteps && channels > shape.row_channels())
       p.runs[p.run_count++] = {end_block - blocks_per_chunk, kRowSteps, taps / tap_columns, tap_columns};
     p.runs[p.run_count++] = {end_block, last_steps, taps / tap_columns, tap_columns};

@@ -1,7 +1,9 @@
 #include "cuda/conv/hopper_schedule.hpp"
 
 #include <algorithm>
-#include <cmath>
+#include <utility>
+
+#include "cuda/conv/hopper_cost.hpp"
 
 namespace convlite::cuda {
 namespace {
@@ -24,6 +26,10 @@ bool corners_fit(const ConvShape& shape, int grid_height, int grid_width) {
          Corners(shape.conv.window.x, shape.width, grid_width).fit() &&
          (shape.side_channels == 0 ||
           (Corners(side, shape.side_height, grid_height).fit() && Corners(side, shape.side_width, grid_width).fit()));
+}
+
+int shared_budget(int residents, const Card& card) {
+  return std::min(card.shared_bytes_per_block, card.shared_bytes_per_multiprocessor / residents - kReservedSharedBytes);
 }
 
 /// Fills in the grid, the blocks and the tiles.
@@ -62,20 +68,17 @@ bool lay_out_tiles(HopperSchedule& s, const ConvShape& shape) {
 
 /// Fills in the launch's size and the rings.
 bool lay_out_memory(HopperSchedule& s, const ConvShape& shape, const Card& card) {
-  const int warps = 4 * s.warpgroups + 2;
-  if (warps * s.residents > (hopper_registers(shape.element_bytes(), s.columns) == 96 ? 20 : 12)) return false;
+  if (!s.fits(s.residents, shape, card)) return false;
   const int slots = card.multiprocessors * s.residents;
   if (s.split > 1 && (s.columns > kWidestSplitTile || s.tiles * int64_t(s.split) > slots)) return false;
   s.clusters = std::min(s.tiles, slots);
 
-  const int bands = s.columns / kBandChannels;
   s.pixel_stage_bytes = round_up(s.block_rows, 8) * kRowBytes;
   s.weight_stage_bytes = s.columns * kRowBytes * shape.planes();
-  const int finished_bands = ceil_div(4 * s.warpgroups * bands, s.split);
-  s.residual_bytes = shape.has_residual ? finished_bands * 16 * kBandChannels * shape.element_bytes() : 0;
-  s.partial_sum_bytes = s.split > 1 ? finished_bands * s.split * kPartialSumBytes : 0;
-  const int budget =
-      std::min(card.shared_bytes_per_block, card.shared_bytes_per_multiprocessor / s.residents - kReservedSharedBytes);
+
+  s.residual_bytes = shape.has_residual ? s.finished_bands() * 16 * kBandChannels * shape.element_bytes() : 0;
+  s.partial_sum_bytes = s.split > 1 ? s.finished_bands() * s.split * kPartialSumBytes : 0;
+  const int budget = shared_budget(s.residents, card);
 
   const int depth = std::min(s.blocks_per_rank * s.taps_per_block, shape.depth());
   const int turns = ceil_div(s.tiles, s.clusters);
@@ -102,24 +105,12 @@ bool lay_out_memory(HopperSchedule& s, const ConvShape& shape, const Card& card)
   }
 }
 
-double estimate(const HopperSchedule& s, const ConvShape& shape, const Card& card) {
-  const double depth = std::min(s.blocks_per_rank * s.taps_per_block, shape.depth());
-  const double fill = double(shape.channels) / (shape.chunks() * shape.row_channels());
-  const double turns = ceil_div(s.tiles, s.clusters) * ceil_div(s.clusters * s.split, card.multiprocessors);
-  const double multiply =
-      depth * s.warpgroups * std::max(2.0 * s.columns, 64.0 + s.columns) * fill * (shape.planes() == 2 ? 4 : 1);
-  const double load =
-      (double(s.blocks_per_rank) * s.block_rows * kRowBytes + (s.weights_stay ? 0 : depth * s.weight_stage_bytes)) / 40;
-  const double finish = s.rows() * s.columns / 10.0 / s.split;
-  const double shallow = s.weights_stay || s.weight_stages * s.residents >= 4 ? 1 : 1.3;
-  const double tile =
-      s.residents > 1 ? std::max({multiply, load, finish}) + 0.3 * finish : std::max(multiply, load) + finish;
-  const double exchange = s.split > 1 ? 700 + s.partial_sum_bytes / 24.0 : 0;
-  const double crowding = s.residents > 1 ? 0 : 1500;
-  return 2 + (turns * (tile * shallow + 200) + exchange + crowding) / 1700;
-}
-
 }  // namespace
+
+bool HopperSchedule::fits(int count, const ConvShape& shape, const Card& card) const {
+  const int most_warps = hopper_registers(shape.element_bytes(), columns) == 96 ? 20 : 12;
+  return count * (4 * warpgroups + 2) <= most_warps && shared_bytes() <= shared_budget(count, card);
+}
 
 std::string to_string(const HopperSchedule& s) {
   constexpr std::array kSharing{"tap", "row", "window"};
@@ -130,8 +121,11 @@ std::string to_string(const HopperSchedule& s) {
 bool suits_hopper(const ConvShape& shape) {
   const ops::Window& window = shape.conv.window;
   const auto suits = [](const ops::WindowAxis& axis) { return axis.stride <= 8 && axis.span() <= 256; };
-  // Three steps are run as four, which must not reach into the next group.
-  const bool groups_fit = shape.has_aligned_groups() && (shape.groups == 1 || shape.last_steps(shape.channels) != 3);
+  // Steps that reach into the next group meet zero weights. A model's constants may do that, as joined groups do.
+  const bool steps_are_exact =
+      shape.channels * shape.element_bytes() % kStepBytes == 0 && shape.last_steps(shape.channels) != 3;
+  const bool groups_fit =
+      shape.has_aligned_groups() && (shape.groups == 1 || steps_are_exact || shape.has_constant_weights);
   return shape.conv.kind == ops::Conv::Kind::Plain && groups_fit && suits(window.y) && suits(window.x) &&
          shape.side_stride <= 8 && corners_fit(shape, shape.out_height, shape.out_width) &&
          ceil_div(int64_t(shape.pixels()), 64) * shape.groups * ceil_div(shape.filters, kBandChannels) <
@@ -148,15 +142,14 @@ std::vector<HopperSchedule> hopper_schedules(const ConvShape& shape, const Card&
         for (const int split : {1, 2, 3, 4, 6, 8}) {
           HopperSchedule tiled{columns, warpgroups, sharing, split};
           if (!lay_out_tiles(tiled, shape)) continue;
-          std::string previous;
+          std::pair<int, int> previous;
           for (int residents = 3; residents >= 1; --residents) {
             HopperSchedule s = tiled;
             s.residents = residents;
             if (!lay_out_memory(s, shape, card)) continue;
-            const bool repeats = !schedules.empty() && previous == text(s.clusters, " ", s.shared_bytes());
-            previous = text(s.clusters, " ", s.shared_bytes());
-            if (repeats) continue;
-            s.microseconds = estimate(s, shape, card);
+            const std::pair size{s.clusters, s.shared_bytes()};
+            if (std::exchange(previous, size) == size) continue;
+            s.microseconds = estimate_microseconds(s, shape, card);
             schedules.push_back(s);
           }
         }

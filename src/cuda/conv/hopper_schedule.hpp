@@ -49,6 +49,10 @@ struct HopperSchedule {
   double microseconds = 0;  ///< The estimate.
 
   int rows() const { return 64 * warpgroups; }
+  /// How many times a thread block finishes one warp's rows of one band, for each tile.
+  int finished_bands() const { return ceil_div(4 * warpgroups * columns / kBandChannels, split); }
+  /// Whether a multiprocessor has the registers and shared memory for `count` thread blocks.
+  bool fits(int count, const ConvShape& shape, const Card& card) const;
   int shared_bytes() const {
     return kBarrierBytes + pixel_stages * pixel_stage_bytes + weight_stages * weight_stage_bytes + residual_bytes +
            partial_sum_bytes;
@@ -56,6 +60,11 @@ struct HopperSchedule {
 };
 
 std::string to_string(const HopperSchedule& schedule);
+
+/// The steps that are run on the last chunk of `channels`. The kernel has no loop for three.
+inline int steps_run(const ConvShape& shape, int channels) {
+  return shape.last_steps(channels) == 3 ? 4 : shape.last_steps(channels);
+}
 
 /// Whether TMA can describe the convolution's windows.
 bool suits_hopper(const ConvShape& shape);

@@ -32,6 +32,7 @@ std::optional<ConvShape> ConvShape::of(const Problem& problem) {
                   .channels = int(x.shape[1] / conv->groups),
                   .filters = int(y.shape[1] / conv->groups),
                   .has_residual = bool(problem.input(ops::kResidual)),
+                  .has_constant_weights = bool(problem.input(ops::kWeight).constant),
                   .is_pooled = pooled != nullptr};
   if (projected != nullptr) {
     const Shape& side = problem.input(ProjectedConv::kSideInput).shape;

@@ -33,6 +33,7 @@ struct ConvShape {
   int side_height = 0;
   int side_width = 0;
   bool has_residual = false;
+  bool has_constant_weights = false;
   bool is_pooled = false;  ///< The output sizes are those before the pool.
 
   bool is_fused() const { return side_channels > 0 || is_pooled; }
@@ -51,7 +52,7 @@ struct ConvShape {
   int planes() const { return dtype == DType::F32 ? 2 : 1; }
   /// Whether every group's channels start where the matrix kernels need them to.
   bool has_aligned_groups() const {
-    return groups == 1 || (channels * element_bytes() % kStepBytes == 0 && filters % 8 == 0);
+    return groups == 1 || (channels * element_bytes() % kVectorAlignment == 0 && filters % 8 == 0);
   }
 };
 

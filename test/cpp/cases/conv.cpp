@@ -95,6 +95,7 @@ Cases make_cases() {
   add("stem_patches", {{1, 3, 32, 48}, 40, Window::square(16, 16)});
   add("groups", {{2, 48, 9, 8}, 80, three, 2});
   add("small_groups", {{1, 32, 9, 8}, 32, halving, 8, relu_last, true});
+  add("narrow_groups", {{2, 168, 6, 7}, 168, three, 7});
   add("odd_groups", {{2, 9, 6, 7}, 15, lopsided, 3});
   add("depthwise", {{2, 40, 13, 15}, 40, three, 40, {{Activation::Clip, 0, 0.5}}});
   add("depthwise_strided", {{1, 27, 17, 14}, 27, halving, 27, relu_last, true});

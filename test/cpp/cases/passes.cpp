@@ -39,6 +39,12 @@ Values pooled_stem(Maker& make, int64_t filters, const ops::Pool& pool) {
   return {make.graph.add(pool, {y})};
 }
 
+Values normalised_first(Maker& make) {
+  const Value y = build::batch_norm(make.graph, make.input({2, 20, 7, 9}), make.constant({20}, 0.5, 1),
+                                    make.constant({20}), make.constant({20}), make.constant({20}, 0.5, 2), 1e-5);
+  return {conv(make, relu(make, y), 8)};
+}
+
 Values siblings(Maker& make) {
   const Value x = make.input({2, 24, 9, 7});
   return {conv(make, relu(make, conv(make, x, 16, 3)), 5), conv(make, relu(make, conv(make, x, 40, 3)), 3)};
@@ -95,6 +101,7 @@ const Family kFamily("passes", []() -> Cases {
        [](Maker& make) { return pooled_stem(make, 72, {.window = ops::Window::square(3, 2, 1)}); }, kChain},
       {"stem_pooled_by_two",
        [](Maker& make) { return pooled_stem(make, 16, {.window = ops::Window::square(2, 2), .ceil = true}); }, kChain},
+      {"normalised_first", normalised_first, kChain},
       {"siblings", siblings, kChain},
       {"shared_intermediate", shared_intermediate, kChain},
       {"aligned_concatenation", [](Maker& make) { return concatenation(make, 16); }, kChain},

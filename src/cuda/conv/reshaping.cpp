@@ -1,0 +1,118 @@
+#include "cuda/conv/reshaping.hpp"
+
+#include <cstring>
+
+#include "cuda/conv/shape.hpp"
+#include "graph/build.hpp"
+#include "graph/passes/passes.hpp"
+#include "graph/rewrite.hpp"
+
+namespace convlite::cuda {
+namespace {
+
+using ops::Conv;
+
+const Conv* as_plain_conv(const Graph& graph, const Node& node) {
+  const Conv* conv = node.op.as<Conv>();
+  const bool suits =
+      conv != nullptr && conv->kind == Conv::Kind::Plain && graph.constant(node.inputs[ops::kWeight]) != nullptr &&
+      graph.dtype(node.inputs[ops::kInput]) != DType::F64 && graph.shape(node.inputs[ops::kWeight]).count() > 0;
+  return suits ? conv : nullptr;
+}
+
+/// How many groups to join: the number that leaves the fewest rows to load for each band of filters.
+int64_t groups_to_join(int64_t groups, int64_t channel_bytes, int64_t filters) {
+  int64_t best = 1;
+  int64_t least = std::numeric_limits<int64_t>::max();
+  for (int64_t count = 1; count <= groups && count * channel_bytes <= 8 * kRowBytes; ++count) {
+    const bool is_aligned =
+        count == groups || (count * channel_bytes % kVectorAlignment == 0 && count * filters % 8 == 0);
+    const int64_t cost =
+        groups / count * ceil_div(count * channel_bytes, kRowBytes) * ceil_div(count * filters, 2 * kBandChannels);
+    if (groups % count != 0 || !is_aligned || cost >= least) continue;
+    best = count;
+    least = cost;
+  }
+  return best;
+}
+
+Tensor block_diagonal(const Tensor& weight, int64_t groups, int64_t joined) {
+  const Shape& shape = weight.shape;
+  const int64_t filters = shape[0] / groups;
+  const Tensor result = Tensor::empty({weight.dtype, shape.with(1, shape[1] * joined)});
+  std::memset(result.data, 0, result.extent().end);
+  const auto blocks = [&](Tensor tensor, int64_t diagonal_step) {
+    const Shape s = tensor.strides;
+    tensor.shape = {groups / joined, joined, filters, shape[1], shape[2], shape[3]};
+    tensor.strides = {joined * filters * s[0], filters * s[0] + diagonal_step * s[1], s[0], s[1], s[2], s[3]};
+    return tensor;
+  };
+  copy_elements(blocks(weight, 0), blocks(result, shape[1]));
+  return result;
+}
+
+}  // namespace
+
+Graph join_small_groups(const Graph& source) {
+  return Rewriter::apply(source, [&](Rewriter& rewriter, const Node& node, Values inputs) -> Values {
+    const Conv* conv = as_plain_conv(source, node);
+    if (conv == nullptr) return {};
+    const Tensor& weight = *source.constant(node.inputs[ops::kWeight]);
+    const int64_t filters = weight.shape[0] / conv->groups;
+    const int64_t joined =
+        groups_to_join(conv->groups, byte_size(source.dtype(node.inputs[ops::kInput]), weight.shape[1]), filters);
+    if (joined == 1 || weight.shape[1] * filters == 1) return {};
+    Graph& graph = rewriter.target;
+    const auto make = [&] { return std::vector{block_diagonal(weight, conv->groups, joined)}; };
+    inputs[ops::kWeight] =
+        graph.add_constant(graph.constants().derive(text("diagonal ", conv->groups, " ", joined), {weight}, make)[0]);
+    Conv wider = *conv;
+    wider.groups /= joined;
+    return {graph.add(wider, inputs)};
+  });
+}
+
+Graph flatten_patches(const Graph& source) {
+  return Rewriter::apply(source, [&](Rewriter& rewriter, const Node& node, Values inputs) -> Values {
+    const Conv* conv = as_plain_conv(source, node);
+    if (conv == nullptr || conv->groups > 1) return {};
+    const int64_t side = conv->window.x.size;
+    const Shape& in = source.shape(node.inputs[ops::kInput]);
+    const Shape& out = source.shape(node.outputs[0]);
+    if (side < 8 || conv->window != ops::Window::square(side, side) || in[1] >= kBandChannels) return {};
+    Graph& graph = rewriter.target;
+    const int64_t depth = in[1] * side * side;
+    Value x = inputs[ops::kInput];
+    x = build::slice(graph, build::slice(graph, x, 2, 0, out[2] * side), 3, 0, out[3] * side);
+    x = build::transpose(graph, build::reshape(graph, x, {in[0], in[1], out[2], side, out[3], side}),
+                         {0, 1, 3, 5, 2, 4});
+    inputs[ops::kInput] = build::reshape(graph, x, out.with(1, depth));
+    inputs[ops::kWeight] = build::reshape(graph, inputs[ops::kWeight], {out[1], depth, 1, 1});
+    return {graph.add(Conv{.epilogue = conv->epilogue}, inputs)};
+  });
+}
+
+Graph scales_to_convolutions(const Graph& source) {
+  bool has_changed = false;
+  Graph result = Rewriter::apply(source, [&](Rewriter& rewriter, const Node& node, const Values& inputs) -> Values {
+    const auto* binary = node.op.as<ops::Binary>();
+    if (binary == nullptr || binary->kind != ops::Binary::Kind::Mul) return {};
+    const Tensor* scale = source.constant(node.inputs[1]);
+    if (scale == nullptr || scale->shape.rank() != 4 || scale->shape[1] < 8 ||
+        !(scale->dtype == DType::F32 || is_half(scale->dtype)))
+      return {};
+    Tensor weight = *scale;
+    for (const int axis : {0, 2, 3}) {
+      if (weight.shape[axis] == 0 || (weight.shape[axis] > 1 && weight.strides[axis] != 0)) return {};
+      weight.shape[axis] = 1;
+    }
+    if (weight.strides[1] == 0) return {};
+    has_changed = true;
+    Graph& graph = rewriter.target;
+    return {graph.add(Conv{.groups = weight.shape[1]},
+                      {inputs[0], build::transpose(graph, graph.add_constant(weight), {1, 0, 2, 3})})};
+  });
+  return has_changed ? passes::fuse_epilogues(result) : result;
+}
+
+}  // namespace convlite::cuda
