@@ -171,11 +171,13 @@ __global__ void __launch_bounds__(kBlockSize) row_norm_kernel(const __grid_const
 
   if (!p.constant_coefficients) ptx::await_previous_kernel();
   // The coefficients are wanted last, and are brought near while the kernel before is still running.
-#pragma unroll
-  for (int step = 0; step < kSteps; ++step) {
-    if (p.scale != nullptr && position(step) < length) ptx::prefetch_to_l1(p.scale + position(step));
-    if (p.bias != nullptr && position(step) < length) ptx::prefetch_to_l1(p.bias + position(step));
+__shared__ __align__(16) float scales[kSteps * kWarpSize * kLanes];
+  __shared__ __align__(16) float biases[kSteps * kWarpSize * kLanes];
+  for (int i = 4 * threadIdx.x; i < p.length; i += 4 * kBlockSize) {
+    ptx::copy_async_if(p.scale != nullptr, ptx::shared_address(scales + i), p.scale + i);
+    ptx::copy_async_if(p.bias != nullptr, ptx::shared_address(biases + i), p.bias + i);
   }
+  ptx::commit_copies();
   ptx::await_previous_kernel();
 
   Lanes<T> x[kSteps];
@@ -197,12 +199,14 @@ __global__ void __launch_bounds__(kBlockSize) row_norm_kernel(const __grid_const
       squares.add(Floats::of([&](int i) { return (values[i] - mean) * (values[i] - mean); }));
   }
   const float gain = rsqrtf(row_total(squares) * p.inverse_length + p.epsilon);
+  ptx::await_copies<0>();
+  __syncthreads();
 #pragma unroll
   for (int step = 0; step < kSteps; ++step) {
     if (position(step) >= length) return;
     const Floats values = x[step].template as<float>();
-    const Floats scale = p.scale != nullptr ? Floats::load(p.scale + position(step)) : Floats::filled(1);
-    const Floats bias = p.bias != nullptr ? Floats::load(p.bias + position(step)) : Floats{};
+    const Floats scale = p.scale != nullptr ? Floats::load(scales + position(step)) : Floats::filled(1);
+    const Floats bias = p.bias != nullptr ? Floats::load(biases + position(step)) : Floats{};
     const Floats y = Floats::of([&](int i) { return (values[i] - mean) * gain * scale[i] + bias[i]; });
     y.template as<T>().store(static_cast<T*>(p.output) + row.offsets[1] + position(step));
   }
