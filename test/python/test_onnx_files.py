@@ -91,7 +91,8 @@ def test_tensors_stored_as_lists(dtype):
 def sample_file():
     """Small, and nearly all structure."""
     return parse("""g (float[1,2,4,4] x) => (float[] y)
-        <float[2,2,1,1] w = {1, 2, 3, 4}, int64[2] s = {2, -1}, int64[1] i = {1}, float[4] k = {1, 1, 2, 2}, int64 n = {2}> {
+        <float[2,2,1,1] w = {1, 2, 3, 4}, int64[2] s = {2, -1}, int64[1] i = {1},
+         float[4] k = {1, 1, 2, 2}, int64 n = {2}> {
         a = Conv<strides=[1,1], pads=[1,0,1,0], group=1>(x, w)
         b = MaxPool<kernel_shape=[2,2], ceil_mode=1>(a)
         c = Resize<mode="linear">(b, "", k)

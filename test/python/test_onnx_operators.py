@@ -1,4 +1,4 @@
-"""What ONNX's node tests leave out: older opsets, constant operands, ONNX Runtime's fusions and written-out patterns."""
+"""What ONNX's node tests leave out: older opsets, constant operands, fused operators and written-out patterns."""
 
 import numpy as np
 import pytest

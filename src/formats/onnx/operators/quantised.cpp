@@ -30,9 +30,10 @@ Expr dequantised(Expr x, Expr scale, Expr zero_point, const Granularity& granula
 
 /// To the zero point's type, or else to `fallback`. The cast saturates.
 Expr quantised(Expr x, Expr scale, Expr zero_point, DType fallback, const Granularity& granularity = {}) {
-  const Expr steps = (x.widened().cast(DType::F32) / granularity.spread(scale, x)).apply(Function::Round);
-  return (is_zero(zero_point) ? steps : steps + granularity.spread(zero_point, x))
-      .cast(zero_point ? zero_point.dtype() : fallback);
+  const DType dtype = zero_point ? zero_point.dtype() : fallback;
+  if (bit_width(dtype) > 8) x = x.widened();
+  const Expr steps = (x.cast(DType::F32) / granularity.spread(scale, x)).apply(Function::Round);
+  return (is_zero(zero_point) ? steps : steps + granularity.spread(zero_point, x)).cast(dtype);
 }
 
 /// The tensor at input `first`, whose scale and zero point follow it.
