@@ -125,6 +125,20 @@ class CenterNet(nn.Module):
         return tuple(head(x) for head in self.heads)
 
 
+def settle(net: nn.Module, side: int) -> None:
+    """Fits the batch norms to random pictures, so that activations have a trained network's scale."""
+    for module in net.modules():
+        if isinstance(module, nn.BatchNorm2d):
+            module.momentum = 1.0
+            # A positive shift keeps most units in their linear range: a deep random network is chaotic otherwise.
+            nn.init.uniform_(module.weight, 0.4, 0.8)
+            nn.init.uniform_(module.bias, 0.5, 1.0)
+        elif isinstance(module, nn.Linear) and not module.weight.any():
+            nn.init.normal_(module.weight, std=0.02)  # a vision transformer's head starts as zeros
+    with torch.no_grad():
+        net.train()(torch.rand(2, 3, side, side))
+
+
 def build(name: str) -> tuple[nn.Module, int]:
     """The network called `name` (centernet_dcn, a cfg's name or a torchvision classifier's) and its input side."""
     torch.manual_seed(0)
@@ -137,16 +151,7 @@ def build(name: str) -> tuple[nn.Module, int]:
         net, side = torchvision.models.get_model(name), 224
     else:
         raise FileNotFoundError(f"{name} is neither a torchvision model nor in {data_folder()} (set CONVLITE_DATA)")
-    for module in net.modules():
-        if isinstance(module, nn.BatchNorm2d):
-            module.momentum = 1.0
-            # A positive shift keeps most units in their linear range: a deep random network is chaotic otherwise.
-            nn.init.uniform_(module.weight, 0.4, 0.8)
-            nn.init.uniform_(module.bias, 0.5, 1.0)
-        elif isinstance(module, nn.Linear) and not module.weight.any():
-            nn.init.normal_(module.weight, std=0.02)  # a vision transformer's head starts as zeros
-    with torch.no_grad():
-        net.train()(torch.rand(2, 3, side, side))
+    settle(net, side)
     return net.eval().requires_grad_(False), side
 
 
