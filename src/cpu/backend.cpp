@@ -1,6 +1,7 @@
 #include "cpu/backend.hpp"
 
 #include "cpu/chain/chain.hpp"
+#include "cpu/detection/kernels.hpp"
 #include "cpu/host.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/machine.hpp"
@@ -40,11 +41,12 @@ class CpuBackend final : public Backend {
   std::span<const Kernel> kernels() const override {
     // The reference comes last, for integer arithmetic and whatever else is rare.
     static const std::array kTable{
-        kChainKernel,       kDepthwiseKernel,   kConvolutionKernel, kLocalKernel,        kMatMulKernel,
-        kCopyKernel,        kCastKernel,        kUnaryKernel,       kBinaryKernel,       kCompareKernel,
-        kSelectKernel,      kPoolKernel,        kResampleKernel,    kReduceKernel,       kSoftmaxKernel,
-        kLayerNormKernel,   kGatherKernel,      kArgBestKernel,     kReadPicturesKernel, kLabelPixelsKernel,
-        kDecodeBoxesKernel, kSelectBoxesKernel, kReferenceKernel,
+        kChainKernel,       kDepthwiseKernel,   kConvolutionKernel,   kLocalKernel,        kMatMulKernel,
+        kCopyKernel,        kCastKernel,        kUnaryKernel,         kBinaryKernel,       kCompareKernel,
+        kSelectKernel,      kPoolKernel,        kResampleKernel,      kReduceKernel,       kSoftmaxKernel,
+        kLayerNormKernel,   kGatherKernel,      kArgBestKernel,       kReadPicturesKernel, kLabelPixelsKernel,
+        kDecodeBoxesKernel, kSelectBoxesKernel, kTopKKernel,          kSuppressionKernel,  kScatterKernel,
+        kGridSampleKernel,  kRoiAlignKernel,    kIntegerBinaryKernel, kIntegerCastKernel,  kReferenceKernel,
     };
     return kTable;
   }

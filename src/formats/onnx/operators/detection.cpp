@@ -10,7 +10,8 @@ namespace {
 Results with_true_positions(Expr mask, Expr data, const std::function<Expr(Expr positions, Expr data)>& finish) {
   const Lowering resume =
       to_lowering([=](const Operands& in) { return finish(make(ops::TopK{0, in[0].integer()}, {in[1]}), in[2]); });
-  const Expr count = mask.cast(DType::I32).reduce(Reduction::Sum, {0});
+  const bool floats_are_exact = mask.count() <= 1 << 24;  // Their sums have the faster kernels.
+  const Expr count = mask.cast(floats_are_exact ? DType::F32 : DType::I64).reduce(Reduction::Sum, {0});
   if (count.constant() == nullptr) throw Deferral{count.value(), resume, {mask.value(), data.value()}};
   return Expr(mask.graph(), resume(mask.graph(), {count.value(), mask.value(), data.value()})[0]);
 }
