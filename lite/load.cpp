@@ -77,17 +77,15 @@ struct Loaded {
 };
 
 Loaded read_model(const Bytes& bytes, const std::string* path, const std::optional<Source>& weights) {
-  namespace fs = std::filesystem;
   refuse_foreign(bytes.view);
   if (is_onnx(bytes.view)) {
     require(!weights, "an ONNX model takes no separate weights");
-    const auto folder = path != nullptr ? std::optional((fs::path(".") / *path).parent_path().string()) : std::nullopt;
-    onnx::Reading reading = onnx::read(bytes, folder);
+    onnx::Reading reading = onnx::read(bytes, path != nullptr ? std::optional(*path) : std::nullopt);
     return {"onnx", std::move(reading.network), std::move(reading.unsupported)};
   }
   if (!is_cfg(bytes.view)) fail(ErrorCode::InvalidModel, "this is neither an ONNX model nor a Darknet cfg");
   require(weights || path != nullptr, "a Darknet cfg that is loaded from bytes needs its weights too");
-  const Source beside = weights ? *weights : fs::path(*path).replace_extension(".weights").string();
+  const Source beside = weights ? *weights : std::filesystem::path(*path).replace_extension(".weights").string();
   return {"darknet", darknet::read(bytes, contents_of(beside))};
 }
 

@@ -41,6 +41,13 @@ def test_side_files_are_found_from_any_folder(split_model, tmp_path, monkeypatch
         assert convlite.describe(name).parameters == WEIGHT.size
 
 
+def test_a_cache_of_links_into_one_store(split_model, tmp_path):
+    (tmp_path / "blobs").mkdir()
+    for path in (split_model, split_model.parent / "data" / "net.bin"):
+        path.symlink_to(path.rename(tmp_path / "blobs" / path.suffix[1:]))
+    np.testing.assert_allclose(convlite.load(split_model, "cpu").run(X)[0], X @ WEIGHT, atol=1e-5)
+
+
 def test_a_missing_side_file_is_named(split_model):
     with pytest.raises(convlite.FileError, match=r'"data/net\.bin", which only a model loaded by path'):
         convlite.load(split_model.read_bytes())

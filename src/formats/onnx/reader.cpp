@@ -68,8 +68,8 @@ void declare_type(Port& port, const proto::ValueInfo& info) {
 
 class Reader {
  public:
-  Reader(const Bytes& file, const std::optional<std::string>& folder)
-      : model_(proto::parse_model(file.view)), tensors_(file, folder) {
+  Reader(const Bytes& file, const std::optional<std::string>& path)
+      : model_(proto::parse_model(file.view)), tensors_(file, path) {
     for (const proto::Function& function : model_.functions) {
       functions_[{function.domain, function.name, function.overload}] = &function;
     }
@@ -231,9 +231,9 @@ class Reader {
 
 }  // namespace
 
-Reading read(const Bytes& file, const std::optional<std::string>& folder) {
+Reading read(const Bytes& file, const std::optional<std::string>& path) {
   try {
-    return Reader(file, folder).read();
+    return Reader(file, path).read();
   } catch (const Error& error) {
     if (error.code() != ErrorCode::InvalidArgument) throw;
     throw Error(ErrorCode::InvalidModel, error.what());

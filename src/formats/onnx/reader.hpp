@@ -17,7 +17,8 @@ struct Reading {
   std::vector<std::string> unsupported;
 };
 
-/// External data is sought in `folder` and nowhere else. Without one, a model that has such data is refused.
-Reading read(const Bytes& file, const std::optional<std::string>& folder);
+/// External data is sought in the folder of `path` and nowhere else. Without one, a model that has such data is
+/// refused.
+Reading read(const Bytes& file, const std::optional<std::string>& path);
 
 }  // namespace convlite::onnx

@@ -56,7 +56,7 @@ Bytes TensorReader::external_bytes(const proto::TensorData& data, int64_t size) 
 
 const Bytes& TensorReader::side_file(std::string_view location) {
   namespace fs = std::filesystem;
-  if (!folder_) {
+  if (!path_) {
     fail(ErrorCode::Io, "its data is in the file \"", location, "\", which only a model loaded by path can find");
   }
   const fs::path relative(location);
@@ -66,11 +66,17 @@ const Bytes& TensorReader::side_file(std::string_view location) {
   refuse_outside(relative.is_relative() && location.find('\0') == std::string_view::npos &&
                  std::ranges::count(relative, fs::path("..")) == 0);
 
-  std::error_code error;
-  const fs::path folder = fs::canonical(*folder_, error);
-  const fs::path path = error ? folder : fs::canonical(folder / relative, error);
-  if (error) fail(ErrorCode::Io, "cannot read its data file \"", location, "\": ", error.message());
-  refuse_outside(std::ranges::mismatch(folder, path).in1 == folder.end());
+  const auto resolved = [&](const fs::path& name) {
+    std::error_code error;
+    fs::path real = fs::canonical(name, error);
+    if (error) fail(ErrorCode::Io, "cannot read its data file \"", location, "\": ", error.message());
+    return real;
+  };
+  const fs::path folder = resolved((fs::path(".") / *path_).parent_path());
+  const fs::path path = resolved(folder / relative);
+  // Download caches link a model and its data into one store, which is then the model's folder too.
+  refuse_outside(std::ranges::mismatch(folder, path).in1 == folder.end() ||
+                 path.parent_path() == resolved(*path_).parent_path());
   Bytes& bytes = side_files_[path.string()];
   if (!bytes.owner) bytes = read_file(path.string());
   return bytes;

@@ -11,7 +11,7 @@ namespace convlite::onnx {
 
 class TensorReader {
  public:
-  TensorReader(Bytes file, std::optional<std::string> folder) : file_(std::move(file)), folder_(std::move(folder)) {}
+  TensorReader(Bytes file, std::optional<std::string> path) : file_(std::move(file)), path_(std::move(path)) {}
 
   /// Raw and external data are not copied.
   Tensor read(const proto::TensorData& data);
@@ -21,7 +21,7 @@ class TensorReader {
   const Bytes& side_file(std::string_view location);
 
   Bytes file_;
-  std::optional<std::string> folder_;
+  std::optional<std::string> path_;
   std::map<std::string, Bytes> side_files_;  // By canonical path.
 };
 
