@@ -18,7 +18,7 @@ def random(*shape, low=-1, high=1, dtype=np.float32):
 
 
 def relative_error(actual, expected):
-    assert actual.shape == expected.shape
+    assert actual.shape == expected.shape, f"the shape is {actual.shape}, not {expected.shape}"
     difference = np.linalg.norm(actual.astype(np.float64) - expected)
     return difference and difference / np.linalg.norm(expected.astype(np.float64))
 
@@ -73,6 +73,7 @@ def open_peer(model):
 class Target(NamedTuple):
     device: str
     precision: str
+    tolerance: float | None = None
 
     def load(self, model):
         return convlite.load(source_of(model), self.device, self.precision)
@@ -82,7 +83,8 @@ class Target(NamedTuple):
             assert got.dtype == wanted.dtype
             if wanted.dtype.kind == "f":
                 precision = "fp16" if wanted.dtype == np.float16 else self.precision
-                assert relative_error(got, wanted) <= TOLERANCES[precision]
+                error = relative_error(got, wanted)
+                assert error <= (self.tolerance or TOLERANCES[precision]), f"the error is {error:.1e}"
             else:
                 np.testing.assert_array_equal(got, wanted, strict=True)
 
