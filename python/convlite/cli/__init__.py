@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from .. import Error, __version__
-from . import bench, classify, demo, detect, evaluate, inspect, run, segment
+from . import bench, check, classify, demo, detect, evaluate, inspect, run, segment
 from .report import complain
 
 _COMMANDS = {
@@ -19,6 +19,7 @@ _COMMANDS = {
     "run": run,
     "bench": bench,
     "inspect": inspect,
+    "check": check,
 }
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
