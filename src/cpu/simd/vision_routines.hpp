@@ -9,6 +9,7 @@ namespace convlite::cpu {
 struct ByteRow {
   const uint8_t* data;
   float weight;
+  const uint8_t* next;  ///< As much of this row is fetched into cache meanwhile.
 };
 
 /// Resizes a row of interleaved pixels, orders their channels and normalises them. It reads and writes four floats at

@@ -115,12 +115,19 @@ class PictureReader {
     return part;
   }
 
-  void blend_rows(const Visible& part, const ops::Taps& taps, float* blended) const {
+  void blend_rows(const Visible& part, int64_t placed_row, float* blended) const {
     const ops::PictureRow& picture = part.picture;
+    const auto taps_at = [&](int64_t y) { return ops::Taps(op_.sampling, y, picture.height, picture.placed_height); };
+    const ops::Taps taps = taps_at(placed_row);
     const float total = total_weight(taps);
+    // Shrinking skips rows, which the processor's own prefetching does not follow.
+    const int64_t skip = taps_at(placed_row + 1).first - taps.first;
     const auto row = [&](int tap, int64_t offset) {
       const int64_t y = taps.first + std::min(tap, taps.count - 1);
-      return ByteRow{part.first + y * picture.row_stride + offset, tap < taps.count ? taps.weight(tap) / total : 0};
+      const auto address = [&](int64_t at) {
+        return part.first + std::min(at, picture.height - 1) * picture.row_stride + offset;
+      };
+      return ByteRow{address(y), tap < taps.count ? taps.weight(tap) / total : 0, address(y + skip)};
     };
     if (part.is_interleaved()) {
       const int64_t lowest = std::min<int64_t>(0, 2 * picture.channel_stride);
@@ -134,9 +141,9 @@ class PictureReader {
     std::fill_n(blended, part.source.size() * kColours + 1, 0.0F);
     for (int tap = 0; tap < taps.count; ++tap) {
       for (int64_t channel = 0; channel < kColours; ++channel) {
-        const auto [bytes, weight] = row(tap, channel * picture.channel_stride);
+        const ByteRow source = row(tap, channel * picture.channel_stride);
         for (int64_t x = 0; x < part.source.size(); ++x) {
-          blended[x * kColours + channel] += weight * float(bytes[x * picture.pixel_stride]);
+          blended[x * kColours + channel] += source.weight * float(source.data[x * picture.pixel_stride]);
         }
       }
     }
@@ -149,8 +156,7 @@ class PictureReader {
       }
     };
     if (y < part.rows.begin || y >= part.rows.end) return fill(0, op_.width);
-    const ops::PictureRow& picture = part.picture;
-    blend_rows(part, {op_.sampling, y - picture.top, picture.height, picture.placed_height}, blended);
+    blend_rows(part, y - part.picture.top, blended);
     PixelRow row = part.resize;
     row.in = blended;
     row.out = resized + part.columns.begin * kColours;
