@@ -1,6 +1,7 @@
 #include "lite/vision/heads.hpp"
 
 #include <limits>
+#include <numeric>
 
 #include "graph/build.hpp"
 #include "ops/spatial.hpp"
@@ -77,17 +78,49 @@ Candidates read_yolov8(const HeadInputs& in, bool has_names) {
   return found;
 }
 
-Candidates read_end_to_end(const HeadInputs& in, const Settings& settings, int64_t named_classes) {
-  in.require_outputs(1);
+/// Finished detections: corners in the input's pixels [N, K, 4], and their scores and classes [N, K, 1].
+struct Finished {
+  Value boxes;
+  Value scores;
+  Value labels;
+};
+
+/// Rows of corners, score and class; or, as YOLOv7 writes them, of picture, corners, class and score.
+Finished finished_rows(const HeadInputs& in) {
   Graph& graph = in.graph;
-  const Value rows = output_of(in, 0, "[N,boxes,6]", 3, 2, 6, 6);
+  const Shape shape = graph.shape(in.outputs[0]);
+  const bool is_numbered = shape.rank() == 2 && shape[1] == 7 && in.batch() == 1;
+  const Value rows = is_numbered ? build::reshape(graph, in.outputs[0], {1, shape[0], 7})
+                                 : output_of(in, 0, "[N,boxes,6], or [boxes,7] for one picture", 3, 2, 6, 6);
+  return {build::slice(graph, rows, 2, is_numbered ? 1 : 0, 4), build::slice(graph, rows, 2, is_numbered ? 6 : 4, 1),
+          build::slice(graph, rows, 2, 5, 1)};
+}
+
+/// The boxes first, then the scores and the integer classes in either order, as torchvision writes them.
+Finished finished_outputs(const HeadInputs& in) {
+  in.require_outputs(3);
+  Graph& graph = in.graph;
+  const Shape shape = graph.shape(in.outputs[0]);
+  require(shape.rank() > 1 && shape.back() == 4 && shape.sub(0, shape.rank() - 2).count() == in.batch(), "output 0 is ",
+          shape, ", but this head reads [N,boxes,4], or [boxes,4] for one picture");
+  const auto as_rows = [&](size_t index, int64_t columns) {
+    return build::reshape(graph, in.outputs[index], {in.batch(), shape[shape.rank() - 2], columns});
+  };
+  const size_t scores = is_float(graph.dtype(in.outputs[1])) ? 1 : 2;
+  return {as_rows(0, 4), as_rows(scores, 1), as_rows(3 - scores, 1)};
+}
+
+Candidates read_end_to_end(const HeadInputs& in, const Settings& settings, int64_t named_classes) {
+  Graph& graph = in.graph;
+  const Finished finished = in.outputs.size() == 1 ? finished_rows(in) : finished_outputs(in);
   const int64_t classes = named_classes > 0 ? named_classes : settings.size("classes");
-  const Tensor labels = Tensor::empty({graph.dtype(rows), {classes}});
-  for (int64_t label = 0; label < classes; ++label) labels.set_real(label, double(label));
-  const Value is_label = build::binary(graph, Kind::Equal, columns_from(graph, rows, 5), graph.add_constant(labels));
-  Candidates found{.numbers = build::slice(graph, rows, 2, 0, 4),
-                   .objectness = build::reshape(graph, build::slice(graph, rows, 2, 4, 1), graph.shape(rows).sub(0, 2)),
-                   .scores = build::cast(graph, is_label, graph.dtype(rows)),
+  const Tensor all_labels = Tensor::empty({DType::F32, {classes}});
+  std::iota(all_labels.as<float>(), all_labels.as<float>() + classes, 0.0F);
+  const Value is_label = build::binary(graph, Kind::Equal, build::cast(graph, finished.labels, DType::F32),
+                                       graph.add_constant(all_labels));
+  Candidates found{.numbers = finished.boxes,
+                   .objectness = build::reshape(graph, finished.scores, graph.shape(finished.scores).sub(0, 2)),
+                   .scores = build::cast(graph, is_label, graph.dtype(finished.scores)),
                    .decode = {Size::Corner},
                    .is_final = true};
   add_pixel_priors(in, found);

@@ -168,13 +168,33 @@ def test_threshold_overlap_and_labels_can_be_set(device):
     assert_finds(detector, select(boxes, rows[:, 4:], limit=0.2, threshold=0.6))
 
 
-def test_end_to_end(device):
+def finished_rows():
+    """Corners, score and class; and those that pass, in the picture's pixels."""
     rows = uniform(50, 6) * np.float32([96, 64, 40, 40, 1, 3])
     rows[:, 2:4] += rows[:, :2]
     rows[:, 5] = np.floor(rows[:, 5])
-    expected = (rows - [0, 8, 0, 8, 0, 0]) * [4, 4, 4, 4, 1, 1]
-    detector = detector_of(device, "yolo-end-to-end", rows, names=["a", "b", "c"])
-    assert_finds(detector, expected[np.argsort(-rows[:, 4])[: (rows[:, 4] > 0.25).sum()]])
+    placed = (rows - [0, 8, 0, 8, 0, 0]) * [4, 4, 4, 4, 1, 1]
+    return rows, placed[np.argsort(-rows[:, 4])[: (rows[:, 4] > 0.25).sum()]]
+
+
+def test_end_to_end(device):
+    rows, expected = finished_rows()
+    assert_finds(detector_of(device, "yolo-end-to-end", rows, names=["a", "b", "c"]), expected)
+    apart = rows[:, :4].copy(), rows[:, 5].astype(np.int64), rows[:, 4].copy()
+    assert_finds(detector_of(device, "yolo-end-to-end", *apart, classes=3), expected)
+
+
+def test_end_to_end_whose_length_depends_on_the_picture(device):
+    rows, expected = finished_rows()
+    graph = convlite.Graph()
+    is_lit = graph.add(
+        "Greater", graph.add("ReduceMax", graph.input("x", (1, *INPUT[1:])), keepdims=0), np.float32(0.5)
+    )
+    numbered = np.pad(rows[:, [0, 1, 2, 3, 5, 4]], [(0, 0), (1, 0)])
+    graph.output("y", graph.add("Compress", numbered, graph.add("And", is_lit, np.ones(50, bool)), axis=0))
+    detector = convlite.Detector(graph.build(device), preset="yolo-end-to-end", classes=3)
+    assert detector.run(np.zeros_like(PICTURE)) == []
+    assert_finds(detector, expected)
 
 
 def test_yolox(device):
