@@ -13,7 +13,7 @@ from ..tasks import read_lines
 from .report import emit, table
 from .vision import session
 from .vision.coco import Annotations, coco_results
-from .vision.sources import Picture
+from .vision.sources import Picture, is_video
 
 _COCO_MEASURES = ("mAP", "mAP50", "mAP75", "mAP_small", "mAP_medium", "mAP_large")
 
@@ -30,7 +30,7 @@ def _read_labels(path: Path) -> list[tuple[str, str]]:
     rows = []
     for number, line in enumerate(read_lines(path), 1):
         fields = [field.strip() for field in line.strip().split("\t")]
-        if len(fields) == 2:
+        if len(fields) == 2 and not is_video(fields[0]):
             rows.append((fields[0], fields[1]))
         elif line.strip():
             raise FileError(f'line {number} of "{path}" is not a picture\'s path, a tab and its class: {line[:80]!r}')

@@ -4,9 +4,11 @@ import functools
 import logging
 import os
 import site
+import sys
 import tempfile
+import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -65,12 +67,25 @@ def local_environment() -> Iterator[dict[str, str]]:
             "PYTHONUSERBASE": site.getuserbase(),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "",  # It would still report that reporting is off.
         }
+
+
+class _OwnOutput:
+    """Standard output for this thread alone. Ray prints its notices there from another, in among the results."""
+
+    def __init__(self) -> None:
+        self._out = sys.stdout
+        self._owner = threading.get_ident()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._out if threading.get_ident() == self._owner else sys.stderr, name)
 
 
 @contextmanager
 def _connected(address: str) -> Iterator[Any]:
     with ExitStack() as stack:
+        stack.enter_context(redirect_stdout(_OwnOutput()))
         if address == LOCAL:
             os.environ.update(stack.enter_context(local_environment()))
         ray = import_extra("ray", "ray")  # It reads the environment as it is imported.

@@ -1,6 +1,6 @@
 """Writes drawn pictures and videos into a folder, never over a file that is there."""
 
-import itertools
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -20,6 +20,7 @@ class Folder:
     def __init__(self, path: Path) -> None:
         path.mkdir(parents=True, exist_ok=True)
         self._path = path
+        self._taken: Counter[tuple[str, str]] = Counter()
         self._open_video = ExitStack()
         self._video: tuple[str, Any] | None = None
 
@@ -44,13 +45,12 @@ class Folder:
 
     def _create(self, source: str, ending: str) -> BinaryIO:
         stem = Path(source).stem.encode(errors="replace")[:_LONGEST_STEM_BYTES].decode(errors="ignore")
-        numbers = itertools.count(2)
-        name = stem
         while True:
+            taken = self._taken[stem, ending]
             try:
-                return (self._path / f"{name}{ending}").open("xb")
+                return (self._path / (f"{stem}-{taken + 1}{ending}" if taken else stem + ending)).open("xb")
             except FileExistsError:
-                name = f"{stem}-{next(numbers)}"
+                self._taken[stem, ending] += 1
 
     def _add_frame(self, source: str, frame: Frame, image: Image.Image) -> str:
         av = import_extra("av", "video")

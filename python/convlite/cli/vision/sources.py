@@ -88,8 +88,8 @@ def list_files(arguments: Iterable[str]) -> list[Picture]:
 
 def _frames(path: str) -> Iterator[Picture]:
     av = import_extra("av", "video")
-    # An open file, since FFmpeg would take a name with a colon for an address.
-    with Path(path).open("rb") as file, av.open(file) as container:
+    # FFmpeg would take a name with a colon for an address, and would follow the addresses in a playlist.
+    with Path(path).open("rb") as file, av.open(file, container_options={"protocol_whitelist": "none"}) as container:
         if not container.streams.video:
             raise Error("it has no video stream")
         stream = container.streams.video[0]
