@@ -109,6 +109,7 @@ void Section::refuse_unread() const {
 }
 
 std::vector<Section> parse_config(std::string_view cfg) {
+  if (cfg.find('\0') != std::string_view::npos) fail(ErrorCode::InvalidModel, "a cfg must be saved as UTF-8 text");
   std::vector<Section> sections;
   int number = 0;
   for (const std::string_view raw : lines(cfg)) {

@@ -149,6 +149,11 @@ def test_edited_cfg_gives_the_clean_result(device, tmp_path, edit):
     assert edited.metadata == clean.metadata
 
 
+def test_cfg_in_another_encoding_is_named():
+    with pytest.raises(convlite.InvalidModelError, match="UTF-8"):
+        convlite.load(SMALL.encode("utf-16"), weights=pack(seeded_arrays(SMALL)))
+
+
 def test_both_headers_give_equal_outputs(device):
     arrays = seeded_arrays(SMALL)
     new, old = (
