@@ -73,7 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     print(suite.title, results.table_head(peers), sep="\n\n", flush=True)
     measured: list[Result] = []
-    failures = []
+    failures: list[str] = []
     for row in rows:
         try:
             for result in suite.measure(row, peers):

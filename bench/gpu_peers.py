@@ -44,7 +44,8 @@ def fuse_for_cudnn(net: nn.Module) -> nn.Module:
         )
 
     for relu in [n for n in traced.graph.nodes if is_a(n, nn.ReLU)]:
-        source, residual = relu.args[0], ()
+        source = relu.args[0]
+        residual: tuple[object, ...] = ()
         if source.op == "call_function" and "add" in source.name:
             source, residual = source.args[0], (source.args[1],)
         if is_a(source, nn.Conv2d) and len(source.users) == 1:

@@ -59,7 +59,7 @@ int64_t Chain::band_count(const Machine& machine) const {
   const int64_t batch = links.back().result()[0];
   int64_t bytes = 0;
   for (const Link& link : links) bytes += byte_size(DType::F32, link.result().count() / batch);
-  int64_t count = ceil_div(bytes, machine.level2_bytes / 3);
+  int64_t count = ceil_div(bytes, machine.level2_bytes / 4);
   while (count < most_bands() && count * batch % machine.team.size() != 0) ++count;
   return std::min(count, most_bands());
 }

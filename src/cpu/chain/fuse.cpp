@@ -43,50 +43,59 @@ class Costs {
  public:
   explicit Costs(const Machine& machine) : machine_(machine), threads_(machine.team.size()) {}
 
-  /// For threads to meet after a step, and for its result to reach the next.
+  /// For threads to meet after a step, and for its result to reach the next through a far cache or memory.
   double handover(const Link& link) const {
-    const double kMeeting = 4000;
+    constexpr double kMeeting = 4000;
     const double floats = double(link.result().count()) / double(threads_);
-    const double cached = std::min(floats, level2_floats() / 3);
-    return (threads_ > 1 ? kMeeting : 0) + (floats - cached) * 2 * kCyclesToFetchFloat;
+    const auto past = [&](double room) { return std::max(floats - room, 0.0); };
+    const double spilled = past(level2_floats() / 3) + 2 * past(4 * level2_floats());
+    return (threads_ > 1 ? kMeeting : 0) + 2 * spilled * kCyclesToFetchFloat;
   }
 
   /// The busiest thread's time.
   double of(const Chain& chain) const {
+    constexpr double kCall = 600;
     if (chain.links.size() == 1) return alone(chain.links[0]);
     const int64_t batch = chain.links[0].result()[0];
     const int64_t bands = chain.band_count(machine_);
-    const int64_t each = ceil_div(batch * bands, threads_);
-    // A thread has some whole pictures, and a stretch of another whose edges its neighbours compute too.
-    const int64_t pictures = each / bands;
-    const int64_t rest = each % bands;
-    const int64_t first = (bands - rest + 1) / 2 * int64_t{threads_ > 2} + (bands - rest) * int64_t{threads_ <= 2};
-    const std::vector<Range> made = chain.rows_to_make(
-        rest > 0 ? Range{chain.band(bands, first).begin, chain.band(bands, first + rest - 1).end} : Range{});
+    const int64_t own_bands = ceil_div(batch * bands, threads_);
+    // It has some whole pictures, and a stretch of another whose edges its neighbours compute too.
+    const int64_t pictures = own_bands / bands;
+    const std::vector<Range> made = chain.rows_to_make(inner_stretch(chain, bands, own_bands % bands));
     double cycles = 0;
     double all_weights = 0;
     for (size_t i = 0; i < made.size(); ++i) {
       const Link& link = chain.links[i];
       cycles += work(link) / double(batch) * (double(pictures) + double(made[i].size()) / double(link.result()[2]));
+      cycles += kCall * double(own_bands);
       all_weights += weights(link);
     }
-    constexpr double kCall = 600;
-    const double fetches = all_weights > level2_floats() / 3 ? double(each) : 1;
-    return cycles + all_weights * kCyclesToFetchFloat * fetches + kCall * double(each) * double(made.size());
+    return cycles + fetching(all_weights, double(own_bands));
   }
 
  private:
   double level2_floats() const { return double(machine_.level2_bytes) / sizeof(float); }
 
+  /// The rows of `count` bands that have others on as many sides as can be.
+  static Range inner_stretch(const Chain& chain, int64_t bands, int64_t count) {
+    if (count == 0) return {};
+    const int64_t first = 2 * count < bands ? count : bands - count;
+    return {chain.band(bands, first).begin, chain.band(bands, first + count - 1).end};
+  }
+
+  /// Weights that do not stay in cache are fetched for each pass over them.
+  double fetching(double floats, double passes) const {
+    return floats * kCyclesToFetchFloat * (floats > level2_floats() / 3 ? std::max(passes, 1.0) : 1);
+  }
+
   double alone(const Link& link) const {
-    const double by_rows = weights(link);
+    constexpr double kPixelsInBlock = 512;
+    const auto threads = double(threads_);
+    const auto outputs = double(link.result().count());
+    const double by_rows = fetching(weights(link), outputs / double(link.result()[1]) / threads / kPixelsInBlock);
     const double by_columns =
-        by_rows / double(threads_) + double(link.problem.input(0).shape.count() + link.result().count());
-    // Winograd's weights, being larger, pass by once for each block of tiles.
-    const double blocks = link.algorithm.winograd != nullptr && by_rows > level2_floats() / 3
-                              ? double(link.result().count() / link.result()[1] / threads_) / 384
-                              : 1;
-    return work(link) / double(threads_) + std::min(by_rows * std::max(blocks, 1.0), by_columns) * kCyclesToFetchFloat;
+        fetching(weights(link) / threads + double(link.problem.input(0).shape.count()) + outputs, 1);
+    return work(link) / threads + std::min(by_rows, by_columns);
   }
 
   double work(const Link& link) const {
@@ -108,7 +117,6 @@ class Costs {
 }  // namespace
 
 Graph fuse_chains(const Graph& graph, const Machine& machine, std::span<const Kernel> kernels) {
-  if (0) return graph;
   const Costs costs(machine);
   const auto as_chain = [&](const Graph& owner, const Node& node) -> Chain {
     if (const auto* chain = node.op.as<Chain>()) return *chain;

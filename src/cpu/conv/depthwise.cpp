@@ -18,9 +18,6 @@ class Depthwise {
     // each thread with the data that it has in cache.
     if (geometry_.out.channels > geometry_.out.pixels())
       column_parts_ = std::min<int64_t>(machine_.team.size(), filters_.panels().count());
-    const int64_t kWindowFloats = 6144;
-    const int64_t fitting = kWindowFloats / (geometry_.in.width * geometry_.conv.window.y.span() * machine_.simd.lanes);
-    block_vectors_ = std::max<int64_t>(fitting, 1000);
   }
 
   void operator()(const Call& call) const {
@@ -29,14 +26,8 @@ class Depthwise {
     const int64_t vectors = filters_.panels().count();
     const int64_t row_cycles = geometry_.out.width * vectors * (4 + geometry_.conv.window.taps() / 2) / column_parts_;
     machine_.team.for_ranges(column_parts_ * rows, row_cycles, [&](int64_t begin, int64_t end, int) {
-      while (begin < end) {
-        const Range part = Range::part(vectors, column_parts_, begin / rows);
-        const Range own{begin % rows, std::min(rows, begin % rows + end - begin)};
-        for (int64_t first = part.begin; first < part.end; first += block_vectors_) {
-          for (int64_t row = own.begin; row < own.end; ++row)
-            compute_row(call, packed, row, {first, std::min(part.end, first + block_vectors_)});
-        }
-        begin += own.size();
+      for (int64_t task = begin; task < end; ++task) {
+        compute_row(call, packed, task % rows, Range::part(vectors, column_parts_, task / rows));
       }
     });
   }
@@ -83,7 +74,6 @@ class Depthwise {
   PackedFilters filters_;
   Finish finish_;
   int64_t column_parts_ = 1;
-  int64_t block_vectors_;
 };
 
 bool accepts(const Problem& problem) {

@@ -10,14 +10,10 @@ namespace {
 constexpr int kMostPoints = 36;
 constexpr int64_t kTaps = 9;
 constexpr int64_t kLineFloats = 16;
+constexpr double kCyclesToTransformVector = 4;
 // Filters that are transformed late come in slices of this size, whose points take a part of the second-level cache.
 constexpr int kLateVectors = 2;
 constexpr int64_t kLateDepth = 64;
-
-const int kIpf = 1;
-void prefetch(const float* from, int64_t count) {
-  for (int64_t i = 0; i < count; i += kLineFloats) __builtin_prefetch(from + i, 0, 2);
-}
 
 /// The tiles along one axis. With a dilation d, each of the d interleaved grids of outputs is tiled by itself.
 struct TileAxis {
@@ -56,7 +52,7 @@ struct Tiles {
 
 /// To transform one tile of so many channels, either way.
 double transform_cycles(const Routines& simd, const Tiles& tiles, int64_t channels) {
-  return double(tiles.points * (4 * ceil_div(channels, simd.lanes) + 2));
+  return double(tiles.points) * (kCyclesToTransformVector * double(ceil_div(channels, simd.lanes)) + 2);
 }
 
 /// A panel is its bias, then [point, input channel] rows.
@@ -121,15 +117,16 @@ class WinogradConvolution {
 
  private:
   Workload workload() const {
+    // Every block reads all the weights. Those that come from memory need more tiles to hide behind.
+    constexpr int64_t kTilesForNearWeights = 36;
+    constexpr int64_t kTilesForFarWeights = 64;
     const int64_t depth = tiles_.points * geometry_.group_inputs();
     const int64_t weight_bytes = depth * filters_.panels().total_width() * 4;
     return {.rows = tiles_.count,
             .depth = depth,
             .row_floats = tiles_.points * (geometry_.in.channels + filters_.panels().widest()),
             .row_cycles = transform_cycles(machine_.simd, tiles_, geometry_.in.channels),
-            .least_rows = int64_t(weight_bytes > 4 * machine_.level2_bytes   ? 64
-                                  : weight_bytes > machine_.level2_bytes / 3 ? 24
-                                                                             : 16)};
+            .least_rows = weight_bytes > 4 * machine_.level2_bytes ? kTilesForFarWeights : kTilesForNearWeights};
   }
 
   const float* transform_inputs(const Call& call, Range tiles, float* inputs) const {
@@ -145,12 +142,6 @@ class WinogradConvolution {
         for (int64_t v = 0; v < tiles_.side; ++v) {
           const int64_t x = window.x.source(first.x, v);
           *next++ = in.contains(y, x) ? input + in.offset(first.n, y, x) : zeros_.data();
-        }
-      }
-      if (input_is_far_ && index + 1 < tiles.end && kIpf) {
-        for (int64_t u = 0; u < tiles_.side; ++u) {
-          for (int64_t v = 2; v < tiles_.side; ++v)
-            prefetch(pixels[u * tiles_.side + v] + transforms_.tile * in.pixel_step, in.channels);
         }
       }
       transforms_.input(pixels.data(), in.channels, {inputs + (index - tiles.begin) * tile_pitch_, input_pitch_});
@@ -241,7 +232,6 @@ class WinogradConvolution {
   Scratch<float> sums_;    // [point, tile, column of the panel]
   int64_t slice_pitch_;
   Scratch<float> slice_;  // [point, input channel, column of the panel]
-  bool input_is_far_ = geometry_.in.pixels() * geometry_.in.channels * 4 > machine_.level2_bytes* machine_.team.size();
 };
 
 }  // namespace
@@ -270,7 +260,7 @@ double winograd_cycles(const Geometry& geometry, const Routines& simd, const Alg
   if (!algorithm.transforms_late && weights > kMostKeptWeights) return std::numeric_limits<double>::infinity();
   if (!algorithm.transforms_late) return transforms + overlapped_cycles(multiplies, weights);
   constexpr double kShallowPenalty = 1.15;
-  const double filter_cycles = 4 * weights / simd.lanes;
+  const double filter_cycles = kCyclesToTransformVector * weights / simd.lanes;
   return transforms +
          overlapped_cycles(multiplies * kShallowPenalty + filter_cycles, weights * kTaps / double(tiles.points));
 }

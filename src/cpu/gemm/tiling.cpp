@@ -13,7 +13,8 @@ Tiling::Tiling(const Machine& machine, const Panels& panels, const Workload& wor
     : rows_(work.rows), panels_(panels.count()) {
   const double weights = double(work.depth) * double(panels.total_width());
   const double row_multiplies = multiply_cycles(machine.simd, weights);
-  const double row_fetch = work.row_cycles + double(work.row_floats) * kCyclesToFetchFloat;
+  // Rows, unlike weights, are not fetched ahead.
+  const double row_fetch = work.row_cycles + 2 * double(work.row_floats) * kCyclesToFetchFloat;
   const int threads =
       machine.team.threads_for(double(rows_) * (row_multiplies + row_fetch) + weights * kCyclesToFetchFloat);
 

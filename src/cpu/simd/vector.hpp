@@ -52,7 +52,8 @@ struct Whole {
   static HWY_INLINE Vector or_else(Vector value, Vector /*filler*/) { return value; }
 };
 
-/// The first lanes of a vector, at least one. Memory past them is not touched, and they load as zero.
+/// The first lanes of a vector, at least one unless masks are free. Memory past them is not touched, and they load as
+/// zero.
 class Part {
  public:
   HWY_INLINE explicit Part(int64_t count)
