@@ -1,6 +1,10 @@
 # libconvlite: the C ABI over the runtime, and the only symbols that it exports.
 file(GLOB c_api_sources CONFIGURE_DEPENDS *.cpp)
-add_library(convlite SHARED ${c_api_sources})
+if(CONVLITE_STATIC)
+  add_library(convlite STATIC ${c_api_sources})
+else()
+  add_library(convlite SHARED ${c_api_sources})
+endif()
 add_library(convlite::convlite ALIAS convlite)
 set_source_files_properties(devices.cpp PROPERTIES COMPILE_DEFINITIONS CONVLITE_VERSION="${PROJECT_VERSION}")
 target_include_directories(convlite PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)

@@ -5,6 +5,8 @@ using namespace convlite::c_api;
 
 namespace {
 
+static_assert(CVL_ALIGNMENT == kAllocationAlignment);
+
 class UserAllocator final : public Allocator, public std::enable_shared_from_this<UserAllocator> {
  public:
   UserAllocator(cvl_allocate_fn allocate, cvl_deallocate_fn deallocate)

@@ -36,12 +36,14 @@ def clang_flags(command: list[str], source: Path, build: Path) -> list[str]:
 
 
 def main(build: Path, chosen: list[Path]) -> int:
-    def findings(entry: dict[str, str]) -> str:
+    def fails(entry: dict[str, str]) -> bool:
         source = Path(entry["file"])
         flags = clang_flags(shlex.split(entry["command"]), source, build)
         command = ["clang-tidy", "--quiet", str(source), "--", "-w", *flags]
         result = subprocess.run(command, cwd=entry["directory"], capture_output=True, text=True)
-        return "" if result.returncode == 0 else result.stdout or result.stderr
+        if result.returncode != 0:
+            print(result.stdout or result.stderr, end="", flush=True)
+        return result.returncode != 0
 
     def is_wanted(source: Path) -> bool:
         return any(map(source.is_relative_to, chosen or [ROOT])) and not source.is_relative_to(build)
@@ -49,9 +51,9 @@ def main(build: Path, chosen: list[Path]) -> int:
     entries = json.loads((build / "compile_commands.json").read_text())
     entries = [entry for entry in entries if is_wanted(Path(entry["file"]))]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        reports = [report for report in pool.map(findings, entries) if report]
-    print(*reports, f"clang-tidy: {len(reports)} of {len(entries)} files have findings", sep="")
-    return 1 if reports or not entries else 0
+        failures = sum(pool.map(fails, entries))
+    print(f"clang-tidy: {failures} of {len(entries)} files have findings")
+    return 1 if failures or not entries else 0
 
 
 if __name__ == "__main__":

@@ -169,6 +169,8 @@ CVL_API cvl_status cvl_options_set_threads(cvl_options* options, int32_t threads
 /** The cores to which the library's threads are pinned while they serve the model; by default none. */
 CVL_API cvl_status cvl_options_set_affinity(cvl_options* options, const int32_t* cores, size_t count);
 
+/** The alignment that allocators are asked for. */
+enum { CVL_ALIGNMENT = 256 };
 /** Returns memory on the model's device, at a multiple of `alignment`; null if there is none. */
 typedef void* (*cvl_allocate_fn)(void* user, size_t bytes, size_t alignment);
 /** On a GPU, queued work may still be using the memory: wait for it, as `cudaFree` does. */

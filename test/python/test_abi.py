@@ -1,5 +1,6 @@
 """The library exports the committed list of symbols, which is what the header declares, and nothing else."""
 
+import ctypes
 import re
 import subprocess
 from pathlib import Path
@@ -8,6 +9,7 @@ import convlite
 
 C_API = Path(__file__).resolve().parents[2] / "c_api"
 LIBRARY = Path(convlite.__file__).with_name("libconvlite.so.0")
+HEADER = (C_API / "include" / "convlite.h").read_text()
 LISTED = sorted((C_API / "symbols.txt").read_text().split())
 
 
@@ -18,8 +20,7 @@ def test_exports_the_listed_symbols():
 
 
 def test_header_declares_the_listed_symbols():
-    header = (C_API / "include" / "convlite.h").read_text()
-    assert sorted(re.findall(r"^CVL_API [^(]*\b(cvl_\w+)\(", header, re.MULTILINE)) == LISTED
+    assert sorted(re.findall(r"^CVL_API [^(]*\b(cvl_\w+)\(", HEADER, re.MULTILINE)) == LISTED
 
 
 def test_library_has_a_soname_and_needs_only_the_system():
@@ -27,3 +28,13 @@ def test_library_has_a_soname_and_needs_only_the_system():
     assert re.findall(r"SONAME.*\[(.*)\]", dynamic) == ["libconvlite.so.0"]
     needed = {name.split(".")[0] for name in re.findall(r"NEEDED.*\[(?!ld-linux)(.*)\]", dynamic)}
     assert needed <= {"libc", "libm", "libdl", "librt", "libpthread", "libgcc_s", "libstdc++"}
+
+
+def test_every_function_refuses_nulls():
+    library = ctypes.CDLL(str(LIBRARY))
+    library.cvl_last_error.restype = ctypes.c_char_p
+    for result, name, parameters in re.findall(r"^CVL_API ([^(]*) (cvl_\w+)\(([^)]*)\)", HEADER, re.MULTILINE):
+        arguments = [ctypes.c_double() if re.match(r"\s*double \w", each) else None for each in parameters.split(",")]
+        status = getattr(library, name)(*arguments)
+        if result == "cvl_status" and "*" in parameters and name != "cvl_set_last_error":
+            assert status == 1, (name, library.cvl_last_error())
