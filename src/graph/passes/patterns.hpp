@@ -15,6 +15,10 @@ Graph skip_integer_round_trips(const Graph& graph);
 /// Moves activations and arithmetic ahead of the transposes and reshapes that part them from a product or a norm.
 Graph lift_over_views(const Graph& graph);
 
+/// Moves transposes later, past splits of axes, norms and products with constants, where they often cancel. It runs
+/// after `fuse_epilogues`.
+Graph sink_transposes(const Graph& graph);
+
 /// Moves a border of zeros into the padding of the convolution that reads it.
 Graph fuse_padding(const Graph& graph);
 

@@ -3,6 +3,7 @@
 
 #include "case.hpp"
 #include "ops/conv.hpp"
+#include "ops/norm.hpp"
 #include "ops/spatial.hpp"
 
 namespace convlite::test {
@@ -89,6 +90,15 @@ Values dense_layers(Maker& make) {
   return {build::binary(graph, Kind::Add, x, y)};
 }
 
+Values sequence_first(Maker& make) {
+  Graph& graph = make.graph;
+  const auto swap = [&](Value x) { return build::transpose(graph, x, {1, 0, 2}); };
+  const Value x = swap(make.input({3, 5, 24}));
+  const Value y = build::matmul(graph, graph.add(ops::LayerNorm{}, {x}), make.constant({24, 24}, -0.3, 0.3));
+  const Value heads = swap(build::reshape(graph, build::binary(graph, Kind::Add, y, x), {5, 6, 12}));
+  return {build::reshape(graph, heads, {3, 2, 5, 4, 3}), build::reshape(graph, heads, {2, 15, 12})};
+}
+
 constexpr int64_t kChain = 1000;
 
 const Family kFamily("passes", []() -> Cases {
@@ -102,6 +112,7 @@ const Family kFamily("passes", []() -> Cases {
       {"stem_pooled_by_two",
        [](Maker& make) { return pooled_stem(make, 16, {.window = ops::Window::square(2, 2), .ceil = true}); }, kChain},
       {"normalised_first", normalised_first, kChain},
+      {"sequence_first", sequence_first, kChain},
       {"siblings", siblings, kChain},
       {"shared_intermediate", shared_intermediate, kChain},
       {"aligned_concatenation", [](Maker& make) { return concatenation(make, 16); }, kChain},
