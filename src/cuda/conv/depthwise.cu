@@ -57,8 +57,8 @@ __global__ void __launch_bounds__(kThreads, 4) depthwise_conv(const __grid_const
 
   if (!p.weights_are_constant) ptx::await_previous_kernel();
   for (int row = own_run; has_channels && row < (taps + 1) * kParts; row += p.block_runs) {
-    ptx::copy_async(ptx::shared_address(&filters[row][vector]),
-                    p.weights + row / kParts * p.weight_pitch + channel + row % kParts * 4);
+    ptx::copy_common_async(ptx::shared_address(&filters[row][vector]),
+                           p.weights + row / kParts * p.weight_pitch + channel + row % kParts * 4);
   }
   ptx::commit_copies();
   ptx::await_previous_kernel();

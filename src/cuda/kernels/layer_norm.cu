@@ -171,11 +171,11 @@ __global__ void __launch_bounds__(kBlockSize) row_norm_kernel(const __grid_const
 
   if (!p.constant_coefficients) ptx::await_previous_kernel();
   // The coefficients are wanted last, and are brought near while the kernel before is still running.
-__shared__ __align__(16) float scales[kSteps * kWarpSize * kLanes];
+  __shared__ __align__(16) float scales[kSteps * kWarpSize * kLanes];
   __shared__ __align__(16) float biases[kSteps * kWarpSize * kLanes];
-  for (int i = 4 * threadIdx.x; i < p.length; i += 4 * kBlockSize) {
-    ptx::copy_async_if(p.scale != nullptr, ptx::shared_address(scales + i), p.scale + i);
-    ptx::copy_async_if(p.bias != nullptr, ptx::shared_address(biases + i), p.bias + i);
+  for (int i = 4 * threadIdx.x; i < p.length; i += 4 * blockDim.x) {
+    if (p.scale != nullptr) ptx::copy_common_async(ptx::shared_address(scales + i), p.scale + i);
+    if (p.bias != nullptr) ptx::copy_common_async(ptx::shared_address(biases + i), p.bias + i);
   }
   ptx::commit_copies();
   ptx::await_previous_kernel();

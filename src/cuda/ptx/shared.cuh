@@ -35,6 +35,11 @@ __device__ inline void copy_async(uint32_t target, const void* source, int bytes
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(bytes) : "memory");
 }
 
+/// Through L1, for what many blocks read: they would otherwise queue for the same lines of L2.
+__device__ inline void copy_common_async(uint32_t target, const void* source) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" ::"r"(target), "l"(source) : "memory");
+}
+
 /// Predicated, where the compiler would branch around the address arithmetic.
 __device__ inline void copy_async_if(bool condition, uint32_t target, const void* source) {
   asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16;}" ::"r"(target),
