@@ -13,11 +13,17 @@ namespace {
 Runner& runner_of(cvl_context* context) { return need(context, "context").runner; }
 
 StepVisitor to_visitor(cvl_step_fn visit, void* user) {
-  return [visit = &need(visit, "visit"), user](const Step& step, double microseconds, const Tensor& output) {
+  return [visit = &need(visit, "visit"), user](const Step& step, const StepTime& time, const Tensor& output) {
     const std::string kernel(step.kernel->name);
     const cvl_tensor handle{output};
-    const cvl_step described{sizeof(cvl_step),           step.label.c_str(), kernel.c_str(),
-                             step.launch.detail.c_str(), microseconds,       output ? &handle : nullptr};
+    const cvl_step described{sizeof(cvl_step),
+                             step.label.c_str(),
+                             kernel.c_str(),
+                             step.launch.detail.c_str(),
+                             time.microseconds,
+                             output ? &handle : nullptr,
+                             time.limits.arithmetic_microseconds,
+                             time.limits.memory_microseconds};
     call_back([&] { return visit(user, &described); });
   };
 }

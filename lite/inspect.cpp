@@ -4,11 +4,13 @@
 
 namespace convlite {
 
-Context::Launcher profiler(StepVisitor visit) {
-  return [visit = std::move(visit)](const Program& program, Executor& executor, Stream& stream, void* arena,
-                                    std::span<void* const> externals) {
+Context::Launcher profiler(StepVisitor visit, const Backend& backend) {
+  return [visit = std::move(visit), &backend](const Program& program, Executor& executor, Stream& stream, void* arena,
+                                              std::span<void* const> externals) {
     const std::vector<double> microseconds = executor.profile(stream, arena, externals);
-    for (size_t i = 0; i < microseconds.size(); ++i) visit(program.steps[i], microseconds[i], Tensor{});
+    for (size_t i = 0; i < microseconds.size(); ++i) {
+      visit(program.steps[i], {microseconds[i], backend.limits(program.steps[i].problem)}, Tensor{});
+    }
   };
 }
 
@@ -20,7 +22,7 @@ Context::Launcher dumper(StepVisitor visit, Place place) {
       watched.steps[index].launch.run = [&, &step = program.steps[index]](const Call& call) {
         step.launch.run(call);
         for (size_t i = 0; i < step.problem.outputs.size(); ++i) {
-          visit(step, 0, copy_to_host({step.problem.output(i), call.output(i), nullptr, place}, stream.native()));
+          visit(step, {}, copy_to_host({step.problem.output(i), call.output(i), nullptr, place}, stream.native()));
         }
       };
     }

@@ -5,10 +5,15 @@
 
 namespace convlite {
 
-using StepVisitor = std::function<void(const Step& step, double microseconds, const Tensor& output)>;
+struct StepTime {
+  double microseconds = 0;
+  Limits limits = {};
+};
+
+using StepVisitor = std::function<void(const Step& step, const StepTime& time, const Tensor& output)>;
 
 /// Gives each step's typical time, and no output.
-Context::Launcher profiler(StepVisitor visit);
+Context::Launcher profiler(StepVisitor visit, const Backend& backend);
 /// Gives a host copy of each output of each step, and no time.
 Context::Launcher dumper(StepVisitor visit, Place place);
 

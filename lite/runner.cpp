@@ -172,7 +172,7 @@ void Runner::run() {
 
 void Runner::profile(StepVisitor visit) {
   const Claim claim(*this);
-  execute(profiler(std::move(visit)));
+  execute(profiler(std::move(visit), model_->backend()));
 }
 
 void Runner::dump(StepVisitor visit) {

@@ -398,6 +398,10 @@ typedef struct cvl_step {
   const char* detail;       /**< The variant of the kernel. */
   double microseconds;      /**< In a profile. */
   const cvl_tensor* output; /**< In a dump: a row-major copy on the host, which `cvl_tensor_share` can keep. */
+  /** In a GPU's profile: the least time that the step's multiplies, and its bytes, take at the rated peak. Else zero.
+   */
+  double arithmetic_microseconds;
+  double memory_microseconds;
 } cvl_step;
 /** A status other than CVL_OK ends the call with that status. */
 typedef cvl_status (*cvl_step_fn)(void* user, const cvl_step* step);

@@ -361,6 +361,8 @@ class Context : public Handle<cvl_context, cvl_context_destroy> {
     std::string detail;
     double microseconds;  ///< In a profile.
     Tensor output;        ///< In a dump.
+    double arithmetic_microseconds;
+    double memory_microseconds;
   };
   std::vector<Step> profile() { return steps(cvl_context_profile); }
   std::vector<Step> dump() { return steps(cvl_context_dump); }
@@ -370,8 +372,9 @@ class Context : public Handle<cvl_context, cvl_context_destroy> {
     const cvl_step_fn collect = [](void* user, const cvl_step* step) {
       return status_of([&] {
         Tensor output = step->output != nullptr ? Tensor::make(cvl_tensor_share, step->output) : Tensor();
-        static_cast<std::vector<Step>*>(user)->push_back(
-            {step->layer, step->kernel, step->detail, step->microseconds, std::move(output)});
+        static_cast<std::vector<Step>*>(user)->push_back({step->layer, step->kernel, step->detail, step->microseconds,
+                                                          std::move(output), step->arithmetic_microseconds,
+                                                          step->memory_microseconds});
       });
     };
     std::vector<Step> all;

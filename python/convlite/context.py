@@ -27,6 +27,10 @@ class Timing(NamedTuple):
     kernel: str
     detail: str
     microseconds: float
+    arithmetic_microseconds: float
+    """The least time that its multiplies take at a GPU's rated peak. Zero on the CPU."""
+    memory_microseconds: float
+    """Likewise for its bytes."""
 
 
 class Intermediate(NamedTuple):

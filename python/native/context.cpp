@@ -46,9 +46,12 @@ class Context {
     const std::shared_ptr<Exchange> exchange = bind(inputs, py::none());
     py::list rows;
     for (cvl::Context::Step& step : unlocked([&] { return dump ? handle_.dump() : handle_.profile(); })) {
-      const py::object result = dump ? Exchange().give(std::move(step.output)) : py::float_(step.microseconds);
-      rows.append(
-          py::make_tuple(to_str(step.layer.c_str()), to_str(step.kernel.c_str()), to_str(step.detail.c_str()), result));
+      const py::tuple names =
+          py::make_tuple(to_str(step.layer.c_str()), to_str(step.kernel.c_str()), to_str(step.detail.c_str()));
+      const py::tuple results =
+          dump ? py::tuple(py::make_tuple(Exchange().give(std::move(step.output))))
+               : py::tuple(py::make_tuple(step.microseconds, step.arithmetic_microseconds, step.memory_microseconds));
+      rows.append(names + results);
     }
     return rows;
   }

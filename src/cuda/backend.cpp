@@ -4,9 +4,10 @@
 
 #include "cuda/conv/fusions.hpp"
 #include "cuda/conv/kernels.hpp"
-#include "cuda/kernels/fusions.hpp"
 #include "cuda/conv/reshaping.hpp"
+#include "cuda/kernels/fusions.hpp"
 #include "cuda/kernels/table.hpp"
+#include "cuda/limits.hpp"
 #include "cuda/runtime/device.hpp"
 #include "cuda/runtime/executor.hpp"
 #include "graph/passes/passes.hpp"
@@ -49,6 +50,8 @@ class CudaBackend final : public Backend {
   }
 
   std::span<const Kernel> kernels() const override { return kernels_; }
+
+  Limits limits(const Problem& problem) const override { return limits_of(problem, card_); }
 
   std::unique_ptr<Executor> make_executor(const Program& program) const override {
     return make_graph_executor(program, card_, overlaps());

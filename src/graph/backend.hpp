@@ -6,6 +6,12 @@
 
 namespace convlite {
 
+/// The least time that a step's multiplies and its bytes each take at the device's rated peak. Zero where unknown.
+struct Limits {
+  double arithmetic_microseconds = 0;
+  double memory_microseconds = 0;
+};
+
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -14,6 +20,7 @@ class Backend {
   virtual Graph optimise(const Graph& graph, std::optional<DType> precision) const = 0;
   /// Best first. It must hold a kernel for `ops::Copy`, with which the planner changes layouts.
   virtual std::span<const Kernel> kernels() const = 0;
+  virtual Limits limits(const Problem& /*problem*/) const { return {}; }
   virtual std::unique_ptr<Executor> make_executor(const Program& program) const {
     return make_stepwise_executor(program);
   }

@@ -47,20 +47,26 @@ def _resident_time(model: Model, inputs: dict[str, Any], seconds: float) -> floa
 def _chrome_trace(steps: Sequence[Timing]) -> dict[str, Any]:
     events = []
     start = 0.0
-    for layer, kernel, detail, microseconds in steps:
+    for layer, kernel, detail, microseconds, *_ in steps:
         event = {"name": layer or kernel, "cat": kernel, "args": {"kernel": kernel, "detail": detail}}
         events.append(event | {"ph": "X", "ts": start, "dur": microseconds, "pid": 0, "tid": 0})
         start += microseconds
     return {"traceEvents": events}
 
 
+def _distance(step: Timing, limit: float) -> str:
+    return f"{step.microseconds / limit:.1f}×" if limit else ""
+
+
 def _profile_lines(steps: Sequence[Timing]) -> list[str]:
     total = sum(step.microseconds for step in steps) or 1
-    rows = [
-        (f"{step.microseconds:.1f}", f"{step.microseconds / total:.1%}", step.layer, step.kernel, step.detail)
-        for step in sorted(steps, key=lambda step: -step.microseconds)
-    ]
-    return table([("µs", "share", "layer", "kernel", ""), *rows], ">><<<")
+    has_limits = any(step.memory_microseconds for step in steps)
+    rows = [("µs", "share", *(("of arithmetic", "of memory") if has_limits else ()), "layer", "kernel", "")]
+    for step in sorted(steps, key=lambda step: -step.microseconds):
+        limits = (step.arithmetic_microseconds, step.memory_microseconds) if has_limits else ()
+        times = (f"{step.microseconds:.1f}", f"{step.microseconds / total:.1%}")
+        rows.append((*times, *(_distance(step, limit) for limit in limits), step.layer, step.kernel, step.detail))
+    return table(rows, ">>>><<<" if has_limits else ">><<<")
 
 
 def run(args: argparse.Namespace) -> int:
