@@ -24,6 +24,7 @@ extern const Kernel kPoolKernel;
 extern const Kernel kResampleKernel;
 extern const Kernel kReduceKernel;
 extern const Kernel kSoftmaxKernel;
+extern const Kernel kBareMatMulKernel;
 extern const Kernel kMatMulKernel;
 extern const Kernel kLayerNormKernel;
 extern const Kernel kGatherKernel;

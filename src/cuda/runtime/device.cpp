@@ -78,6 +78,11 @@ class CudaStream final : public KernelStream {
     check(cudaStreamWaitEvent(static_cast<cudaStream_t>(other), event_), "order two streams");
   }
 
+  void submit_foreign(const std::function<void(cudaStream_t)>& enqueue) override {
+    const CardScope scope(index_);
+    enqueue(stream_);
+  }
+
   void submit(const KernelCall& call) override {
     const CardScope scope(index_);
     std::array<cudaLaunchAttribute, 2> attributes{};

@@ -10,6 +10,17 @@ namespace {
 template <class Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cudaError_t (*)(Handle)>;
 
+Owned<cudaGraph_t> capture(const std::function<void(cudaStream_t)>& enqueue) {
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
+  const Owned<cudaStream_t> owned(stream, cudaStreamDestroy);
+  check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed), "capture a stream");
+  enqueue(stream);
+  cudaGraph_t graph = nullptr;
+  check(cudaStreamEndCapture(stream, &graph), "capture a stream");
+  return {graph, cudaGraphDestroy};
+}
+
 /// A chain of kernel nodes. As a stream it records launches: a step's first run adds nodes, and later ones update them.
 class Chain final : public KernelStream {
  public:
@@ -49,13 +60,19 @@ class Chain final : public KernelStream {
       value.clusterDim = {unsigned(call.shape.cluster), 1, 1};
       check(cudaGraphKernelNodeSetAttribute(node, cudaLaunchAttributeClusterDimension, &value), "form a cluster");
     }
-    if (!nodes_.empty()) {
-      const cudaGraphEdgeData programmatic{
-          cudaGraphKernelNodePortProgrammatic, 0, cudaGraphDependencyTypeProgrammatic, {}};
-      check(cudaGraphAddDependencies(graph_.get(), &nodes_.back(), &node, overlap_ ? &programmatic : nullptr, 1),
-            "order a graph");
+    append(node, true);
+  }
+
+  void submit_foreign(const std::function<void(cudaStream_t)>& enqueue) override {
+    const Owned<cudaGraph_t> child = capture(enqueue);
+    if (instance_) {
+      check(cudaGraphExecChildGraphNodeSetParams(instance_.get(), nodes_.at(next_node_++), child.get()),
+            "update a graph");
+      return;
     }
-    nodes_.push_back(node);
+    cudaGraphNode_t node = nullptr;
+    check(cudaGraphAddChildGraphNode(&node, graph_.get(), nullptr, 0, child.get()), "extend a graph");
+    append(node, false);
   }
 
   void copy(const void* /*from*/, void* /*to*/, size_t /*bytes*/) override { refuse(); }
@@ -66,7 +83,20 @@ class Chain final : public KernelStream {
  private:
   [[noreturn]] static void refuse() { fail(ErrorCode::Internal, "a step of a CUDA graph may only launch kernels"); }
 
+  void append(cudaGraphNode_t node, bool is_kernel) {
+    const cudaGraphEdgeData programmatic{
+        cudaGraphKernelNodePortProgrammatic, 0, cudaGraphDependencyTypeProgrammatic, {}};
+    const bool overlaps = overlap_ && is_kernel && ends_in_kernel_;
+    if (!nodes_.empty()) {
+      check(cudaGraphAddDependencies(graph_.get(), &nodes_.back(), &node, overlaps ? &programmatic : nullptr, 1),
+            "order a graph");
+    }
+    nodes_.push_back(node);
+    ends_in_kernel_ = is_kernel;
+  }
+
   bool overlap_;
+  bool ends_in_kernel_ = false;
   Owned<cudaGraph_t> graph_{nullptr, cudaGraphDestroy};
   Owned<cudaGraphExec_t> instance_{nullptr, cudaGraphExecDestroy};
   std::vector<cudaGraphNode_t> nodes_;

@@ -1,7 +1,10 @@
 // How every kernel is launched: directly, or into the graph that a plan runs as.
 #pragma once
 
+#include <driver_types.h>
 #include <vector_types.h>
+
+#include <functional>
 
 #include "core/device.hpp"
 
@@ -25,6 +28,8 @@ struct KernelCall {
 class KernelStream : public Stream {
  public:
   virtual void submit(const KernelCall& call) = 0;
+  /// For another library's kernels, which `enqueue` puts on the stream that it is given.
+  virtual void submit_foreign(const std::function<void(cudaStream_t)>& enqueue) = 0;
 };
 
 /// A kernel takes one struct. It may start before the kernel ahead of it has finished, so each of its threads calls
