@@ -19,6 +19,10 @@ Graph lift_over_views(const Graph& graph);
 /// after `fuse_epilogues`.
 Graph sink_transposes(const Graph& graph);
 
+/// Builds a concatenation on an earlier one of its leading parts, as in a dense block, so that each part is written
+/// once.
+Graph nest_concatenations(const Graph& graph);
+
 /// Moves a border of zeros into the padding of the convolution that reads it.
 Graph fuse_padding(const Graph& graph);
 

@@ -64,6 +64,13 @@ Values concatenation(Maker& make, int64_t width) {
   return {conv(make, build::concat(make.graph, {part, inner, x, left}, 1), 24)};
 }
 
+Values dense_block(Maker& make) {
+  Values features{conv(make, make.input({2, 8, 6, 5}), 16)};
+  for (int layer = 0; layer < 3; ++layer) features.push_back(conv(make, build::concat(make.graph, features, 1), 8, 3));
+  return {conv(make, build::concat(make.graph, features, 1), 8),
+          build::concat(make.graph, {features[0], features[1]}, 1)};
+}
+
 Values channel_shuffle(Maker& make) {
   Graph& graph = make.graph;
   Value y = build::reshape(graph, conv(make, make.input({2, 8, 5, 6}), 24), {2, 2, 12, 5, 6});
@@ -113,6 +120,7 @@ const Family kFamily("passes", []() -> Cases {
        [](Maker& make) { return pooled_stem(make, 16, {.window = ops::Window::square(2, 2), .ceil = true}); }, kChain},
       {"normalised_first", normalised_first, kChain},
       {"sequence_first", sequence_first, kChain},
+      {"dense_block", dense_block, kChain},
       {"siblings", siblings, kChain},
       {"shared_intermediate", shared_intermediate, kChain},
       {"aligned_concatenation", [](Maker& make) { return concatenation(make, 16); }, kChain},
