@@ -7,12 +7,21 @@ from pathlib import Path
 
 import convlite
 
+ONLY_IN_FILES = [
+    "If",
+    "Loop",
+    "ConcatFromSequence",
+    "SequenceAt",
+    "SequenceConstruct",
+    "SequenceLength",
+    "SplitToSequence",
+]
 MARK = "<!-- tools/list_operators.py writes the rest of this page. -->\n"
 
 
 def listing() -> str:
     by_domain = defaultdict(list)
-    for operator in sorted([*convlite.operators(), "If", "Loop"]):
+    for operator in sorted([*convlite.operators(), *ONLY_IN_FILES]):
         domain, _, name = operator.rpartition(".")
         by_domain[domain or "ai.onnx"].append(f"`{name}`")
     return "".join(

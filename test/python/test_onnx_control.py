@@ -75,6 +75,37 @@ def test_functions_take_attributes_and_omitted_inputs(target):
     target.assert_close(target.load(parse(graph, functions=functions)).run(x), expected)
 
 
+@pytest.mark.parametrize(
+    "split",
+    [
+        "SplitToSequence<axis=1>(x, two)",
+        "SplitToSequence<axis=1>(x, sizes)",
+        "SplitToSequence<axis=1, keepdims=0>(x)",
+        "SequenceConstruct(x, negated, x)",
+    ],
+)
+def test_sequences_within_a_graph(split, target):
+    model = parse(f"""g (float[2,5] x, int64 i) => (float[] part, int64 count, float[] whole, float[] pair)
+        <int64 two = {{2}}, int64[3] sizes = {{1, 0, 4}}> {{
+        negated = Neg(x)
+        parts = {split}
+        part = SequenceAt(parts, i)
+        count = SequenceLength(parts)
+        whole = ConcatFromSequence<axis=-1>(parts)
+        both = SequenceConstruct(part, part)
+        pair = ConcatFromSequence<axis=1, new_axis=1>(both)
+    }}""")
+    target.assert_agrees(model, *({"x": random(2, 5), "i": np.array(i)} for i in (0, 1, -1)))
+
+
+def test_other_uses_of_a_sequence_are_refused():
+    model = parse(
+        "g (float[2] x) => (float[] y) { a = SequenceConstruct(x) b = Identity(a) y = ConcatFromSequence<axis=0>(b) }"
+    )
+    with pytest.raises(convlite.UnsupportedError, match="a sequence must be read in the graph that makes it"):
+        convlite.load(model.SerializeToString())
+
+
 def detector():
     """Suppresses boxes, then runs a convolution on the region of each one that is left."""
     node = onnx.helper.make_node

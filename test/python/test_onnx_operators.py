@@ -60,6 +60,19 @@ CONSTANT_OPERANDS = [
     case("Concat", X[:, :0], X, X[:, :0], axis=1),
     case("MatMul", TOKENS[:, :0], random(8, 3)),
     case("Conv", X[:0], random(3, 4, 3, 3)),
+    *(
+        case(
+            "GridSample",
+            random(2, 3, 4, 1, 5),
+            random(2, 3, 4, 5, 3) * 1.7,
+            fed=2,
+            mode=mode,
+            padding_mode=padding,
+            align_corners=align,
+        )
+        for mode in ("linear", "nearest")
+        for padding, align in [("zeros", 0), ("zeros", 1), ("border", 0), ("reflection", 0), ("reflection", 1)]
+    ),
     case("Einsum", TOKENS, random(2, 3, 8), random(3, 7), equation="bic,bjc,jk->kbi"),
     case("Einsum", TOKENS, random(2, 8, 3, 4), equation="bqc,bchw->bqhw", fed=2),
     case("Einsum", random(2, 3, 3), random(4), equation="...ii,j"),
@@ -97,6 +110,14 @@ RECURRENT = [
     recurrent("GRU", 3, "bidirectional", linear_before_reset=1),
     recurrent("LSTM", 4, "forward", peepholes=True, clip=0.5),
     recurrent("LSTM", 4, "forward", input_forget=1),
+    recurrent(
+        "LSTM",
+        4,
+        "forward",
+        activations=["Softsign", "Affine", "ScaledTanh"],
+        activation_alpha=[0.5, 2.0],
+        activation_beta=[0.1, 0.7],
+    ),
     recurrent(
         "GRU",
         3,

@@ -116,6 +116,18 @@ Lowering to_lowering(Formula formula) {
   return [formula = std::move(formula)](Graph& graph, const Values& inputs) { return formula({graph, inputs}).values; };
 }
 
+std::vector<Expr> split_into(Expr x, int64_t axis, const Integers& sizes) {
+  std::vector<Expr> parts;
+  int64_t start = 0;
+  for (const int64_t size : sizes) {
+    parts.push_back(x.slice(axis, start, size));
+    start += size;
+  }
+  require(start == x.size(axis), "the parts add up to ", start, ", but axis ", axis, " of ", x.shape(), " has ",
+          x.size(axis));
+  return parts;
+}
+
 DType element_type(int64_t number) {
   if (const std::optional<DType> dtype = dtype_from_number(number)) return *dtype;
   static const std::map<int64_t, std::string_view> names{

@@ -76,6 +76,9 @@ struct Results {
 using Formula = std::function<Results(const Operands& in)>;
 Lowering to_lowering(Formula formula);
 
+/// Refuses sizes that do not add up to the axis.
+std::vector<Expr> split_into(Expr x, int64_t axis, const Integers& sizes);
+
 /// Fails for a type that ONNX has and this library does not.
 DType element_type(int64_t number);
 /// Refuses a size or amount so large that arithmetic on it could overflow.

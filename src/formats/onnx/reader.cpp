@@ -144,6 +144,7 @@ class Reader {
       require(!output.name.empty(), "a graph's output has no name");
       network.outputs.push_back({std::string(output.name), scope.find(output.name)});
     }
+    attempt("sequence", "", [&] { scope.sequences.refuse_escapes(network); });
     scope.sort_layers();
   }
 
@@ -173,7 +174,7 @@ class Reader {
       return;
     }
     layer.inlining = import_control(layer.kind, spec, graphs);
-    if (layer.inlining) return;
+    if (layer.inlining || scope.sequences.import(layer, spec)) return;
     layer.lower = custom_lowering(layer.kind, attributes, spec.output_count);
     if (!layer.lower) layer.lower = import_node(layer.kind, spec);
     require(graphs.empty(), "it takes no graph as an attribute");

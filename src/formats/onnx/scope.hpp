@@ -4,7 +4,7 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "graph/network.hpp"
+#include "formats/onnx/sequences.hpp"
 
 namespace convlite::onnx {
 
@@ -25,6 +25,7 @@ class Scope {
   void sort_layers();
 
   Network network;
+  Sequences sequences;
 
  private:
   Scope* outer_;

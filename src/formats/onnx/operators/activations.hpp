@@ -5,13 +5,14 @@
 
 namespace convlite::onnx {
 
+using Activation = std::function<Expr(Expr x)>;
+
+inline Expr softsign(Expr x) { return x / (x.apply(Function::Abs) + 1); }
+inline Expr thresholded(Expr x, double alpha) { return select(less(alpha, x), x, 0); }
+
 /// How many of alpha and beta the activation takes.
 int parameter_count(std::string_view activation);
 /// Missing parameters have the defaults of the operator of that name.
-ops::Function named_activation(std::string_view name, std::span<const double> parameters);
-
-inline Expr activated(Expr x, const ops::Function& function) {
-  return x.apply(function.kind, function.alpha, function.beta);
-}
+Activation named_activation(std::string_view name, std::span<const double> parameters);
 
 }  // namespace convlite::onnx

@@ -47,10 +47,10 @@ Formula conv(NodeSpec& node) {
 
 Formula fused_conv(NodeSpec& node) {
   const std::vector<double> parameters = node.reals("activation_params");
-  const ops::Function activation = named_activation(node.string("activation", "Identity"), parameters);
+  const Activation activation = named_activation(node.string("activation", "Identity"), parameters);
   return [=, convolution = import_convolution(node)](const Operands& in) {
     const Expr y = convolution(in[0], in[1], in[2]);
-    return activated(in[3] ? y + in[3] : y, activation);
+    return activation(in[3] ? y + in[3] : y);
   };
 }
 

@@ -1,4 +1,4 @@
-// Operators that sample at coordinates, and those whose output size depends on the data.
+// Operators whose output size depends on the data.
 #include "formats/onnx/operators/table.hpp"
 #include "ops/indexing.hpp"
 #include "ops/regions.hpp"
@@ -62,38 +62,10 @@ Formula non_max_suppression(NodeSpec& node) {
   };
 }
 
-Formula grid_sample(NodeSpec& node) {
-  using Mode = ops::GridSample::Mode;
-  constexpr std::array kModes{Mode::Linear, Mode::Linear, Mode::Nearest, Mode::Cubic, Mode::Cubic};
-  const ops::GridSample op{kModes[node.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"})],
-                           ops::GridSample::Padding(node.choice("padding_mode", {"zeros", "border", "reflection"})),
-                           node.flag("align_corners")};
-  return [=](const Operands& in) {
-    if (in[0].rank() != 4) fail(ErrorCode::Unsupported, "only two-dimensional sampling is supported");
-    return make(op, {in[0], in[1].widened().cast(DType::F32)});
-  };
-}
-
-Formula roi_align(NodeSpec& node) {
-  constexpr std::string_view kCoordinates = "coordinate_transformation_mode";
-  const bool half_pixel = node.choice(kCoordinates, {"half_pixel", "output_half_pixel"}) == 0;
-  const ops::RoiAlign op{node.integer("output_height", 1),
-                         node.integer("output_width", 1),
-                         std::max<int64_t>(node.integer("sampling_ratio", 0), 0),
-                         float(node.real("spatial_scale", 1)),
-                         half_pixel && (node.opset >= 16 || node.has(kCoordinates)),
-                         node.choice("mode", {"avg", "max"}) == 1};
-  return
-      [=](const Operands& in) { return make(op, {in[0], in[1].widened().cast(DType::F32), in[2].cast(DType::I64)}); };
-}
-
 constexpr auto kRows = std::to_array<Row>({
     {"Compress", 2, compress},
-    {"GridSample", 2, grid_sample},
     {"NonMaxSuppression", 5, non_max_suppression},
     {"NonZero", 1, non_zero},
-    {"RoiAlign", 3, roi_align},
-    {"com.microsoft.GridSample", 2, grid_sample},
 });
 
 }  // namespace

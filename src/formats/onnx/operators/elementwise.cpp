@@ -1,10 +1,13 @@
 // Arithmetic, comparisons, activations and casts.
-#include "formats/onnx/operators/table.hpp"
+#include "formats/onnx/operators/activations.hpp"
 
 namespace convlite::onnx {
 namespace {
 
 using Arithmetic = ops::Binary::Kind;
+
+/// Its square vanishes beside it in every float type.
+constexpr double kNegligible = 1e-17;
 
 template <Function kKind>
 Results unary(const Operands& in) {
@@ -39,7 +42,25 @@ Results logical_not(const Operands& in) { return negated(in[0]); }
 Results where(const Operands& in) { return select(in[0], in[1], in[2]); }
 Results is_nan(const Operands& in) { return negated(equal(in[0], in[0])); }
 Results relu(const Operands& in) { return is_float(in[0].dtype()) ? in[0].apply(Function::Relu) : maximum(in[0], 0); }
-Results softsign(const Operands& in) { return in[0] / (in[0].apply(Function::Abs) + 1); }
+Results soft_sign(const Operands& in) { return softsign(in[0]); }
+
+/// Near zero these two go through the hyperbolic functions, which keep the bits that adding one would lose.
+Results expm1(const Operands& in) {
+  const Expr x = in[0].widened();
+  const Expr grown = x.apply(Function::Exp);
+  const Expr size = x.apply(Function::Abs);
+  return select(less(size, kNegligible), x,
+                select(less(size, 1), (x / 2).apply(Function::Tanh) * (grown + 1), grown - 1))
+      .cast(in[0].dtype());
+}
+
+Results log1p(const Operands& in) {
+  const Expr x = in[0].widened();
+  const Expr size = x.apply(Function::Abs);
+  const Expr near_zero = (x / (x + 2)).apply(Function::Atanh) * 2;
+  return select(less(size, kNegligible), x, select(less(size, 0.5), near_zero, (x + 1).apply(Function::Log)))
+      .cast(in[0].dtype());
+}
 
 Results bitwise_not(const Operands& in) {
   const Expr ones = build::integers(in.graph, Integers{-1}).reshape({}).cast(in[0].dtype());
@@ -119,7 +140,7 @@ Formula celu(NodeSpec& node) {
 }
 
 Formula thresholded_relu(NodeSpec& node) {
-  return [alpha = node.real("alpha", 1)](const Operands& in) { return select(less(alpha, in[0]), in[0], 0); };
+  return [alpha = node.real("alpha", 1)](const Operands& in) { return thresholded(in[0], alpha); };
 }
 
 Formula shrink(NodeSpec& node) {
@@ -207,6 +228,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"Equal", 2, binary<Arithmetic::Equal>},
     {"Erf", 1, unary<Function::Erf>},
     {"Exp", 1, unary<Function::Exp>},
+    {"Expm1", 1, expm1},
     {"Floor", 1, unary<Function::Floor>},
     {"GeGLU", 2, geglu},
     {"Gelu", 1, gelu},
@@ -221,6 +243,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"Less", 2, binary<Arithmetic::Less>},
     {"LessOrEqual", 2, binary<Arithmetic::LessOrEqual>},
     {"Log", 1, unary<Function::Log>},
+    {"Log1p", 1, log1p},
     {"Max", kAnyCount, variadic<Arithmetic::Max>},
     {"Mean", kAnyCount, mean},
     {"Min", kAnyCount, variadic<Arithmetic::Min>},
@@ -242,7 +265,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"Sin", 1, unary<Function::Sin>},
     {"Sinh", 1, unary<Function::Sinh>},
     {"Softplus", 1, unary<Function::Softplus>},
-    {"Softsign", 1, softsign},
+    {"Softsign", 1, soft_sign},
     {"Sqrt", 1, unary<Function::Sqrt>},
     {"Sub", 2, binary<Arithmetic::Sub>},
     {"Sum", kAnyCount, variadic<Arithmetic::Add>},

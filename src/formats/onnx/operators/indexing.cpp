@@ -74,36 +74,50 @@ Formula gather_nd(NodeSpec& node) {
   };
 }
 
-ops::Scatter::Kind scatter_kind(NodeSpec& node) {
-  return ops::Scatter::Kind(node.choice("reduction", {"none", "add", "mul", "min", "max"}));
+/// A scatter along one axis, with the node's reduction.
+using Scattering = std::function<Expr(int axis, Expr data, Expr indices, Expr updates)>;
+
+Scattering import_scattering(NodeSpec& node) {
+  using Kind = ops::Scatter::Kind;
+  constexpr int kMean = 5;
+  const int reduction = node.choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
+  return [=](int axis, Expr data, Expr indices, Expr updates) {
+    if (reduction != kMean) return make(ops::Scatter{Kind(reduction), axis}, {data, indices, updates});
+    if (!is_float(data.dtype())) fail(ErrorCode::Unsupported, "the mean of integers is not supported");
+    const Op sum = ops::Scatter{Kind::Add, axis};
+    const Expr start = data.widened();
+    const Expr terms = updates.widened();
+    return (make(sum, {start, indices, terms}) / make(sum, {start.filled(1), indices, terms.filled(1)}))
+        .cast(data.dtype());
+  };
 }
 
 /// Indices may be shorter than the data on the other axes, whose remainder then passes through.
-Expr scatter_into(const ops::Scatter& op, Expr data, Expr indices, Expr updates) {
+Expr scatter_into(const Scattering& scatter, int along, Expr data, Expr indices, Expr updates) {
   for (int axis = 0; axis < data.rank(); ++axis) {
     const int64_t covered = indices.size(axis);
-    if (axis == op.axis || covered == data.size(axis)) continue;
-    const Expr part = scatter_into(op, data.slice(axis, 0, covered), indices, updates);
+    if (axis == along || covered == data.size(axis)) continue;
+    const Expr part = scatter_into(scatter, along, data.slice(axis, 0, covered), indices, updates);
     return build::concat({part, data.slice(axis, covered, data.size(axis) - covered)}, axis);
   }
-  return make(op, {data, indices, updates});
+  return scatter(along, data, indices, updates);
 }
 
 Formula scatter_elements(NodeSpec& node) {
-  return [kind = scatter_kind(node), axis = node.integer("axis", 0)](const Operands& in) {
+  return [scatter = import_scattering(node), axis = node.integer("axis", 0)](const Operands& in) {
     const Expr indices = checked_indices(in[1].with_rank(in[0].rank(), "indices"), in[0].size(axis));
-    return scatter_into({kind, in[0].axis(axis)}, in[0], indices, in[2]);
+    return scatter_into(scatter, in[0].axis(axis), in[0], indices, in[2]);
   };
 }
 
 Formula scatter_nd(NodeSpec& node) {
-  return [kind = scatter_kind(node)](const Operands& in) {
+  return [scatter = import_scattering(node)](const Operands& in) {
     const Shape& shape = in[0].shape();
     const int end = tuple_length(in[0], in[1], 0);
     const Expr data = in[0].merge(end, shape.rank()).merge(0, end);
     const Expr rows = flat_positions(in[1], shape.sub(0, end)).along(0, 2);
     const Shape updates{rows.size(0), data.size(1)};
-    return make(ops::Scatter{kind, 0}, {data, rows.expand(updates), in[2].reshape(updates)}).reshape(shape);
+    return scatter(0, data, rows.expand(updates), in[2].reshape(updates)).reshape(shape);
   };
 }
 

@@ -96,14 +96,7 @@ Formula split(NodeSpec& node) {
       for (int64_t i = 0, left = total; i < count; ++i)
         left -= sizes.emplace_back(std::min(ceil_div(total, count), left));
     }
-    std::vector<Expr> parts;
-    int64_t start = 0;
-    for (const int64_t size : sizes) {
-      parts.push_back(in[0].slice(axis, start, size));
-      start += size;
-    }
-    require(start == total, "the parts add up to ", start, ", but axis ", axis, " of ", in[0].shape(), " has ", total);
-    return parts;
+    return split_into(in[0], axis, sizes);
   };
 }
 

@@ -28,10 +28,8 @@ Formula fused_gemm(NodeSpec& node) {
   for (const std::string_view name : {"activation_alpha", "activation_beta"}) {
     if (node.has(name)) parameters.push_back(node.real(name));
   }
-  const ops::Function activation = named_activation(node.string("activation", "Identity"), parameters);
-  return [=, product = gemm(node)](const Operands& in) {
-    return activated({in.graph, product(in).values[0]}, activation);
-  };
+  const Activation activation = named_activation(node.string("activation", "Identity"), parameters);
+  return [=, product = gemm(node)](const Operands& in) { return activation({in.graph, product(in).values[0]}); };
 }
 
 Formula fused_mat_mul(NodeSpec& node) {

@@ -15,7 +15,7 @@ struct Cell {
   Expr recurrence;  ///< [hidden, gates·hidden]
   Expr bias;        ///< Of the recurrence; optional, as the peepholes are.
   Expr peepholes;
-  std::span<const ops::Function> activations;
+  std::span<const Activation> activations;
   double clip = kInfinity;
 
   Expr gate(Expr gates, int first, int count = 1) const { return gates.slice(-1, first * width, count * width); }
@@ -25,7 +25,7 @@ struct Cell {
     return bias ? product + gate(bias, first, count) : product;
   }
   Expr activate(int which, Expr x) const {
-    return activated(clip < kInfinity ? x.apply(Function::Clip, -clip, clip) : x, activations[which]);
+    return activations[which](clip < kInfinity ? x.apply(Function::Clip, -clip, clip) : x);
   }
 };
 
@@ -122,7 +122,7 @@ struct Recurrence {
   double clip;
   Step step;
   size_t activation_count;  ///< For each direction.
-  std::vector<ops::Function> activations;
+  std::vector<Activation> activations;
 };
 
 Formula rnn(NodeSpec& node) {
@@ -158,7 +158,7 @@ Formula lstm(NodeSpec& node) {
         const Expr input = gate(0, state[1]);
         const Expr memory =
             (coupled ? 1 - input : gate(2, state[1])) * state[1] + input * cell.activate(1, cell.gate(sums, 3));
-        return {gate(1, memory) * activated(memory, cell.activations[2]), memory};
+        return {gate(1, memory) * cell.activations[2](memory), memory};
       });
 }
 

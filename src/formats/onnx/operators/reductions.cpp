@@ -96,13 +96,21 @@ Formula top_k(NodeSpec& node) {
   };
 }
 
-Formula cum_sum(NodeSpec& node) {
+/// Each round doubles the number of factors that an element holds.
+Expr running_product(Expr x, int axis) {
+  for (int64_t held = 1; held < x.size(axis); held *= 2) x = x * x.pad(axis, held, -held, 1);
+  return x;
+}
+
+template <bool kProduct>
+Formula cumulative(NodeSpec& node) {
   const bool exclusive = node.flag("exclusive");
   const bool reverse = node.flag("reverse");
   return [=](const Operands& in) {
     const int axis = in[0].axis(in[1].integer());
-    Expr y = make(ops::CumSum{axis}, {reverse ? in[0].flip(axis) : in[0]});
-    if (exclusive) y = y.pad(axis, 1, -1);
+    const Expr x = reverse ? in[0].flip(axis) : in[0];
+    Expr y = kProduct ? running_product(x.widened(), axis).cast(x.dtype()) : make(ops::CumSum{axis}, {x});
+    if (exclusive) y = y.pad(axis, 1, -1, kProduct ? 1 : 0);
     return reverse ? y.flip(axis) : y;
   };
 }
@@ -131,7 +139,8 @@ Formula hardmax(NodeSpec& node) {
 constexpr auto kRows = std::to_array<Row>({
     {"ArgMax", 1, arg_extreme<true>},
     {"ArgMin", 1, arg_extreme<false>},
-    {"CumSum", 2, cum_sum},
+    {"CumProd", 2, cumulative<true>},
+    {"CumSum", 2, cumulative<false>},
     {"GlobalAveragePool", 1, global_pool<mean>},
     {"GlobalLpPool", 1, global_lp_pool},
     {"GlobalMaxPool", 1, global_pool<simple<Reduction::Max>>},

@@ -34,6 +34,7 @@ Rows einsum_rows();
 Rows attention_rows();
 Rows recurrent_rows();
 Rows detection_rows();
+Rows sampling_rows();
 Rows quantised_rows();
 
 /// Runs the importer of operator `name` on a node, which may be another operator's.
