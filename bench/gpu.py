@@ -17,6 +17,7 @@ PEERS = ("cudnn", "compile")
 ROWS = ("resnet50", "resnet18", "mobilenet_v2", "efficientnet_b0", "yolov4", "yolov4-tiny", "centernet_dcn")
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 CALLS_A_SAMPLE = 10
+CALLS_A_GRAPH = 3
 
 Call = Callable[[], object]
 _build = functools.lru_cache(maxsize=1)(networks.build)
@@ -57,6 +58,19 @@ def measure(row: Row, peers: Sequence[str], rounds: int) -> list[Result]:
             samples[name].append(timer())
     medians = {name: statistics.median(times) for name, times in samples.items()}
     return [Result(str(row), medians.pop("convlite"), medians, error)]
+
+
+def device_microseconds(call: Call, capturable: bool) -> float:
+    """One short call's time among others, without the host's share."""
+    _warm_up(call)
+    if not capturable:
+        return _time_kernels(call)
+
+    def several() -> None:
+        for _ in range(CALLS_A_GRAPH):
+            call()
+
+    return _time_calls(_captured(several)) / CALLS_A_GRAPH
 
 
 def _warm_up(call: Call) -> None:

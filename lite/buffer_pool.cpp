@@ -1,5 +1,8 @@
 #include "lite/buffer_pool.hpp"
 
+#include <functional>
+#include <numeric>
+
 namespace convlite {
 
 std::shared_ptr<void> BufferPool::allocate(size_t bytes) {
@@ -15,7 +18,9 @@ std::shared_ptr<void> BufferPool::allocate(size_t bytes) {
     if (found != blocks.rend()) {
       block = std::move(*found);
       blocks.erase(std::next(found).base());
-    } else if (!blocks.empty()) {
+    } else if (!blocks.empty() && (blocks.size() == kMostBlocks ||
+                                   std::transform_reduce(blocks.begin(), blocks.end(), size_t{0}, std::plus{},
+                                                         std::mem_fn(&Block::bytes)) >= spare_bytes_)) {
       evicted = std::move(blocks.front());  // Sizes are changing: one out for each one in keeps the total flat.
       blocks.erase(blocks.begin());
     }

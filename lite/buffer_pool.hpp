@@ -12,7 +12,9 @@ namespace convlite {
 /// Blocks may outlive the pool.
 class BufferPool final : public Allocator {
  public:
-  explicit BufferPool(std::shared_ptr<Allocator> source) : source_(std::move(source)) {}
+  /// Up to `spare_bytes` of blocks are kept even while other sizes are asked for.
+  explicit BufferPool(std::shared_ptr<Allocator> source, size_t spare_bytes = 0)
+      : source_(std::move(source)), spare_bytes_(spare_bytes) {}
   std::shared_ptr<void> allocate(size_t bytes) override;
 
  private:
@@ -26,6 +28,7 @@ class BufferPool final : public Allocator {
   };
 
   std::shared_ptr<Allocator> source_;
+  size_t spare_bytes_;
   std::shared_ptr<Shelf> shelf_ = std::make_shared<Shelf>();
 };
 

@@ -1,6 +1,7 @@
 #include "lite/tensors.hpp"
 
 #include "lite/context.hpp"
+#include "lite/kernels/kernels.hpp"
 #include "lite/places.hpp"
 #include "ops/views.hpp"
 
@@ -88,6 +89,7 @@ Tensor copy_to_host(const Tensor& tensor, void* stream) {
 }
 
 void fill_tensor(const Tensor& tensor, double value, void* stream) {
+  if (bit_width(tensor.dtype) >= 8) return kernels::fill(tensor, value, stream);
   const Tensor scalar = Tensor::from_reals({tensor.dtype, {}}, {&value, 1});
   copy_tensor(view_of(scalar, ops::Expand{tensor.shape}), tensor, stream);
 }

@@ -461,6 +461,162 @@ CVL_API cvl_status cvl_graph_add_output(cvl_graph* graph, const char* name, cvl_
 /** A model of the graph as it is now. */
 CVL_API cvl_status cvl_graph_build(const cvl_graph* graph, const cvl_options* options, cvl_model** model);
 
+/* Kernels
+ *
+ * One operation on your own tensors, which may have any strides and must all be on one device. On a GPU the work is
+ * only queued on `stream`, and may be captured in a CUDA graph. Floats are float32, float16 or bfloat16, of one type in
+ * a call. The first call with given shapes, strides and numbers makes a plan, which later calls reuse.
+ *
+ * If `*out` is null it receives a new tensor, which is yours, to be used in the order of `stream`. Otherwise it is the
+ * tensor to write. Its range of addresses must not meet an input's, unless the function works in place and `*out` is
+ * the very same view. `alpha` and `beta` make it beta * out + alpha * result; with a beta of zero it is not read. */
+
+/** The axes of pictures, and of filters. Local filters have the output's [Ho, Wo] in front. */
+typedef int32_t cvl_layout;
+enum {
+  CVL_NCHW = 0,             /**< [N, C, H, W] and [O, I/G, Kh, Kw] */
+  CVL_NHWC = 1,             /**< [N, H, W, C] and [O, Kh, Kw, I/G] */
+  CVL_CHWN = 2,             /**< [C, H, W, N] and [I/G, Kh, Kw, O] */
+  CVL_CHWN_MODULE_FIRST = 3 /**< As CVL_CHWN, but outputs and their gradients are [Ho, Wo, O, N]. */
+};
+
+/** How a window slides. Zero stands for each field's default, and a null pointer for them all. */
+typedef struct cvl_window {
+  size_t size;         /**< `sizeof(cvl_window)` */
+  int64_t stride[2];   /**< Down, then across; by default 1. */
+  int64_t dilation[2]; /**< Likewise. */
+  int64_t padding[4];  /**< Top, left, bottom, right. Negative padding crops. */
+  int64_t groups;      /**< For convolutions and local layers; by default 1. */
+  cvl_layout layout;   /**< For those too. The other functions take [N, C, H, W], with any strides. */
+} cvl_window;
+
+/** Cross-correlation. `bias` may be null. */
+CVL_API cvl_status cvl_conv2d(const cvl_tensor* x, const cvl_tensor* w, const cvl_tensor* bias,
+                              const cvl_window* window, double alpha, double beta, cvl_tensor** out, cvl_stream stream);
+/** The gradient for an input of `height` by `width`. */
+CVL_API cvl_status cvl_conv2d_grad_input(const cvl_tensor* dy, const cvl_tensor* w, int64_t height, int64_t width,
+                                         const cvl_window* window, double alpha, double beta, cvl_tensor** out,
+                                         cvl_stream stream);
+/** Unless `sum_width` is zero, each square of that many output positions a side has a gradient of its own, and the
+ *  squares' rows and columns are two more axes in front. */
+CVL_API cvl_status cvl_conv2d_grad_weight(const cvl_tensor* x, const cvl_tensor* dy, int64_t kernel_height,
+                                          int64_t kernel_width, int64_t sum_width, const cvl_window* window,
+                                          double alpha, double beta, cvl_tensor** out, cvl_stream stream);
+/** The same three with filters for each output position. `bias` has one value a channel. */
+CVL_API cvl_status cvl_local2d(const cvl_tensor* x, const cvl_tensor* w, const cvl_tensor* bias,
+                               const cvl_window* window, double alpha, double beta, cvl_tensor** out,
+                               cvl_stream stream);
+CVL_API cvl_status cvl_local2d_grad_input(const cvl_tensor* dy, const cvl_tensor* w, int64_t height, int64_t width,
+                                          const cvl_window* window, double alpha, double beta, cvl_tensor** out,
+                                          cvl_stream stream);
+CVL_API cvl_status cvl_local2d_grad_weight(const cvl_tensor* x, const cvl_tensor* dy, int64_t kernel_height,
+                                           int64_t kernel_width, const cvl_window* window, double alpha, double beta,
+                                           cvl_tensor** out, cvl_stream stream);
+
+/** For T taps and Gd offset groups, `offset` has 2 * Gd * T channels, y before x, and `mask` has Gd * T. `bias` and
+ *  `mask` may be null. The groups follow from the shapes. */
+CVL_API cvl_status cvl_deform_conv2d(const cvl_tensor* x, const cvl_tensor* offset, const cvl_tensor* w,
+                                     const cvl_tensor* bias, const cvl_tensor* mask, const cvl_window* window,
+                                     cvl_tensor** out, cvl_stream stream);
+/** What that multiplies, as [C * T, N, Ho, Wo]. */
+CVL_API cvl_status cvl_deform_im2col(const cvl_tensor* x, const cvl_tensor* offset, const cvl_tensor* mask,
+                                     int64_t kernel_height, int64_t kernel_width, const cvl_window* window,
+                                     cvl_tensor** out, cvl_stream stream);
+
+/** From [N, C, H, W] to [N, C * Kh * Kw, Ho * Wo], in any type. N may be left out. */
+CVL_API cvl_status cvl_im2col(const cvl_tensor* x, int64_t kernel_height, int64_t kernel_width,
+                              const cvl_window* window, cvl_tensor** out, cvl_stream stream);
+/** Adds such columns into pictures of `height` by `width`. As [N, C, Kh, Kw, Ho, Wo] they may have any Ho and Wo, and
+ *  what falls outside is dropped. `flip` turns the window by half a circle. */
+CVL_API cvl_status cvl_col2im(const cvl_tensor* columns, int64_t height, int64_t width, int64_t kernel_height,
+                              int64_t kernel_width, const cvl_window* window, int32_t flip, double beta,
+                              cvl_tensor** out, cvl_stream stream);
+
+typedef int32_t cvl_packing;
+enum {
+  CVL_PACKED_NCHW = 0,
+  CVL_PACKED_NHWC = 1,
+  CVL_PACKED_NCHW4 = 2, /**< [N, G * B, H, W, 4]: each of G groups of channels is padded to B blocks. */
+  CVL_PACKED_NCHW64 = 3
+};
+
+/** Integers q that stand for scale * (q - zero_point). Four-bit ones lie in pairs in a uint8 tensor, and each row along
+ *  its last axis starts on a byte. */
+typedef struct cvl_quantised {
+  size_t size; /**< `sizeof(cvl_quantised)` */
+  cvl_packing packing;
+  cvl_dtype dtype;    /**< CVL_INT8, CVL_UINT8, CVL_INT4, CVL_UINT4 or CVL_INT32; by default the source tensor's. */
+  float scale;        /**< By default 1. */
+  int32_t zero_point; /**< Zero for the signed types. */
+} cvl_quantised;
+
+/** Between CVL_PACKED_NCHW and another packing, in types of one width. Rescaling rounds ties away from zero and
+ *  saturates, and padding holds the zero point. The source has `channels` and `width`, and the result has `batch`
+ *  pictures; zero for one of these takes what `x` has room for. */
+CVL_API cvl_status cvl_relayout(const cvl_tensor* x, const cvl_quantised* from, const cvl_quantised* to, int64_t groups,
+                                int64_t channels, int64_t width, int64_t batch, cvl_tensor** out, cvl_stream stream);
+/** From [O, I, Kh, Kw] to [O, I / 4, Kh, Kw, 4], with O and I padded by zeros to multiples of 4. An axis of groups may
+ *  come first. */
+CVL_API cvl_status cvl_relayout_weight(const cvl_tensor* w, cvl_tensor** out, cvl_stream stream);
+/** Floats round to the nearest float, ties to even, and truncate and saturate to integers. Integers wrap. */
+CVL_API cvl_status cvl_cast(const cvl_tensor* x, cvl_dtype dtype, cvl_tensor** out, cvl_stream stream);
+
+/** As `cvl_tensor_fill`, with one value for each position of axis 1. */
+CVL_API cvl_status cvl_fill_channels(const cvl_tensor* out, const cvl_tensor* values, cvl_stream stream);
+
+/* From here to `cvl_softmax` the functions work in place too. */
+
+/** x + alpha * y, broadcast as in NumPy. */
+CVL_API cvl_status cvl_add(const cvl_tensor* x, const cvl_tensor* y, double alpha, cvl_tensor** out, cvl_stream stream);
+CVL_API cvl_status cvl_add_scalar(const cvl_tensor* x, double value, cvl_tensor** out, cvl_stream stream);
+CVL_API cvl_status cvl_relu(const cvl_tensor* x, cvl_tensor** out, cvl_stream stream);
+CVL_API cvl_status cvl_leaky_relu(const cvl_tensor* x, double slope, cvl_tensor** out, cvl_stream stream);
+CVL_API cvl_status cvl_elu(const cvl_tensor* x, double alpha, cvl_tensor** out, cvl_stream stream);
+CVL_API cvl_status cvl_clip(const cvl_tensor* x, double low, double high, cvl_tensor** out, cvl_stream stream);
+CVL_API cvl_status cvl_sigmoid(const cvl_tensor* x, cvl_tensor** out, cvl_stream stream);
+CVL_API cvl_status cvl_tanh(const cvl_tensor* x, cvl_tensor** out, cvl_stream stream);
+CVL_API cvl_status cvl_exp(const cvl_tensor* x, cvl_tensor** out, cvl_stream stream);
+CVL_API cvl_status cvl_silu(const cvl_tensor* x, cvl_tensor** out, cvl_stream stream);
+CVL_API cvl_status cvl_mish(const cvl_tensor* x, cvl_tensor** out, cvl_stream stream);
+
+typedef int32_t cvl_activation;
+enum { CVL_IDENTITY = 0, CVL_RELU = 1, CVL_SIGMOID = 2, CVL_TANH = 3, CVL_SILU = 4, CVL_MISH = 5 };
+
+/** The activation of x plus one value for each position of axis 1. */
+CVL_API cvl_status cvl_bias_activation(const cvl_tensor* x, const cvl_tensor* bias, cvl_activation activation,
+                                       cvl_tensor** out, cvl_stream stream);
+/** Where `x` and `out` differ in size, the larger is stepped through by the whole ratio of their sides, over the
+ *  channels that both have. The other elements of `out` stay as they are. */
+CVL_API cvl_status cvl_shortcut(const cvl_tensor* x, double alpha, double beta, const cvl_tensor* out,
+                                cvl_stream stream);
+/** Of x / temperature. */
+CVL_API cvl_status cvl_softmax(const cvl_tensor* x, int32_t axis, double temperature, cvl_tensor** out,
+                               cvl_stream stream);
+
+/** Padding never wins, and NaN always does. With `ceil_mode`, a last partial window counts. */
+CVL_API cvl_status cvl_max_pool2d(const cvl_tensor* x, int64_t kernel_height, int64_t kernel_width,
+                                  const cvl_window* window, int32_t ceil_mode, cvl_tensor** out, cvl_stream stream);
+
+typedef int32_t cvl_resizing;
+enum {
+  CVL_RESIZE_NEAREST = 0, /**< Row y is the input's row y * its height / `height`, rounded down. */
+  CVL_RESIZE_EDGE = 1,    /**< Crops, or repeats the last channel, row and column. */
+  CVL_RESIZE_BILINEAR = 2,
+  CVL_RESIZE_BILINEAR_ALIGNED_CORNERS = 3
+};
+
+/** The result has the first `channels` channels, or for zero all. */
+CVL_API cvl_status cvl_resize(const cvl_tensor* x, int64_t channels, int64_t height, int64_t width, cvl_resizing mode,
+                              cvl_tensor** out, cvl_stream stream);
+/** Repeats each pixel `stride` times each way. */
+CVL_API cvl_status cvl_upsample(const cvl_tensor* x, int64_t stride, double alpha, double beta, cvl_tensor** out,
+                                cvl_stream stream);
+/** Sums each square of `stride` pixels a side. */
+CVL_API cvl_status cvl_upsample_grad(const cvl_tensor* dy, int64_t stride, double alpha, double beta, cvl_tensor** out,
+                                     cvl_stream stream);
+/** YOLOv2's move from space to depth, whose order is not that of ONNX's SpaceToDepth. */
+CVL_API cvl_status cvl_reorg(const cvl_tensor* x, int64_t stride, cvl_tensor** out, cvl_stream stream);
+
 /* Custom operators */
 
 /** This struct never changes. An input that is left out has the dtype 0. */

@@ -1,5 +1,6 @@
 """Runs trained vision networks on the CPU and on NVIDIA GPUs."""
 
+from . import ops
 from ._native import Tensor
 from ._native import version as __version__
 from .context import Batch, Context, Intermediate, Timing
@@ -54,6 +55,7 @@ __all__ = [
     "devices",
     "load",
     "operators",
+    "ops",
     "presets",
     "register_operator",
     "unregister_operator",

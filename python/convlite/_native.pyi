@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 version: str
+kernels: Any  # The C functions, which convlite.ops wraps.
 
 def devices() -> list[tuple[str, str]]: ...
 def parse_device(text: str, /) -> str: ...

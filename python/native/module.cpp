@@ -71,6 +71,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("parse_device", [](const std::string& text) { return cvl::device_name(cvl::parse_device(text)); });
   bind_inspection(module);
   bind_tensor(module);
+  bind_kernels(module);
   bind_model(module);
   bind_context(module);
   bind_vision(module);

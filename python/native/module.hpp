@@ -12,6 +12,7 @@ using namespace py::literals;
 
 void bind_inspection(py::module_& module);
 void bind_tensor(py::module_& module);
+void bind_kernels(py::module_& module);
 void bind_model(py::module_& module);
 void bind_context(py::module_& module);
 void bind_vision(py::module_& module);

@@ -41,12 +41,13 @@ class CpuBackend final : public Backend {
   std::span<const Kernel> kernels() const override {
     // The reference comes last, for integer arithmetic and whatever else is rare.
     static const std::array kTable{
-        kChainKernel,       kDepthwiseKernel,   kConvolutionKernel,   kLocalKernel,        kMatMulKernel,
-        kCopyKernel,        kCastKernel,        kUnaryKernel,         kBinaryKernel,       kCompareKernel,
-        kSelectKernel,      kPoolKernel,        kResampleKernel,      kReduceKernel,       kSoftmaxKernel,
-        kLayerNormKernel,   kGatherKernel,      kArgBestKernel,       kReadPicturesKernel, kLabelPixelsKernel,
-        kDecodeBoxesKernel, kSelectBoxesKernel, kTopKKernel,          kSuppressionKernel,  kScatterKernel,
-        kGridSampleKernel,  kRoiAlignKernel,    kIntegerBinaryKernel, kIntegerCastKernel,  kReferenceKernel,
+        kChainKernel,       kDepthwiseKernel,    kConvolutionKernel,   kLocalKernel,        kMatMulKernel,
+        kCopyKernel,        kCastKernel,         kUnaryKernel,         kBinaryKernel,       kCompareKernel,
+        kSelectKernel,      kPoolKernel,         kResampleKernel,      kReduceKernel,       kSoftmaxKernel,
+        kLayerNormKernel,   kGatherKernel,       kArgBestKernel,       kReadPicturesKernel, kLabelPixelsKernel,
+        kDecodeBoxesKernel, kSelectBoxesKernel,  kTopKKernel,          kSuppressionKernel,  kScatterKernel,
+        kGridSampleKernel,  kRoiAlignKernel,     kIntegerBinaryKernel, kIntegerCastKernel,  kContractKernel,
+        kFoldKernel,        kDeformedTapsKernel, kRelayoutKernel,      kReferenceKernel,
     };
     return kTable;
   }

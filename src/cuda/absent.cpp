@@ -1,5 +1,6 @@
 // The CUDA backend of a build without CUDA.
 #include "cuda/backend.hpp"
+#include "cuda/capture.hpp"
 
 namespace convlite::cuda {
 
@@ -8,5 +9,9 @@ std::vector<int> usable_devices() { return {}; }
 std::shared_ptr<Backend> make_backend(int /*index*/) {
   fail(ErrorCode::Device, "CUDA is not available: this build of convlite was made without it");
 }
+
+bool is_capturing(int /*index*/, void* /*stream*/) { return false; }
+
+void keep_for_capture(int /*index*/, void* /*stream*/, const Resources& /*resources*/) {}
 
 }  // namespace convlite::cuda

@@ -47,7 +47,7 @@ void Contract::reference(const Tensors& in, const Tensors& out) const {
       sum += in[0].real(joined(at.sub(0, first_column), depth)) *
              in[1].real(joined(joined(at.sub(0, batch_axes), depth), at.sub(first_column, at.rank())));
     });
-    out[0].set_real(at, sum);
+    out[0].set_real(at, scale * sum);
   });
 }
 

@@ -28,8 +28,9 @@ struct Contract {
   static constexpr int kMostAxes = 3;
   int batch_axes = 0;
   int depth_axes = 1;
+  float scale = 1;  ///< Of each sum, before it is rounded.
 
-  auto attributes() const { return std::tie(batch_axes, depth_axes); }
+  auto attributes() const { return std::tie(batch_axes, depth_axes, scale); }
   Types infer(InputTypes in) const;
   void reference(const Tensors& in, const Tensors& out) const;
 };

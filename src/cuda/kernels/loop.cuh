@@ -6,7 +6,7 @@
 
 #include "cuda/runtime/divisor.hpp"
 #include "cuda/runtime/launch.hpp"
-#include "graph/kernel.hpp"
+#include "graph/nest.hpp"
 
 namespace convlite::cuda {
 
@@ -47,32 +47,6 @@ struct WideDivisor {
 
   int64_t value = 1;
   Divisor narrow;
-};
-
-/// A shape with each operand's strides, on the host.
-template <int kOperands>
-struct Nest {
-  Shape shape;
-  std::array<Shape, kOperands> strides;
-
-  /// In the first operand's memory order, with as few axes as possible.
-  Nest simplified() const {
-    Nest result = *this;
-    simplify_loop(result.shape, result.strides);
-    return result;
-  }
-  Nest with_innermost(int axis) const {
-    Nest result = *this;
-    const auto rotate = [&](Shape& each) { std::rotate(each.begin() + axis, each.begin() + axis + 1, each.end()); };
-    rotate(result.shape);
-    for (Shape& each : result.strides) rotate(each);
-    return result;
-  }
-  /// Whether every run of the last axis starts on a multiple of `lanes` elements of an operand, and is dense.
-  bool has_vectors(int operand, int lanes) const {
-    const Shape& own = strides[operand];
-    return own.back() == 1 && std::all_of(own.begin(), own.end() - 1, [&](int64_t each) { return each % lanes == 0; });
-  }
 };
 
 /// Counts through a nest in row-major order.

@@ -10,17 +10,6 @@ namespace {
 
 using namespace matmul;
 
-/// The axes of one index, in the two operands that have it.
-using Axes = Nest<2>;
-
-Axes axes_of(const Operand& first, int first_axis, const Operand& second, int second_axis, int count) {
-  return Axes{first.shape.sub(first_axis, first_axis + count),
-              {first.strides.sub(first_axis, first_axis + count), second.strides.sub(second_axis, second_axis + count)}}
-      .simplified();
-}
-
-Axes swapped(const Axes& axes) { return {axes.shape, {axes.strides[1], axes.strides[0]}}; }
-
 Index index_of(const Axes& axes, int operand) {
   constexpr int64_t kLongest = std::numeric_limits<int>::max() - 1024;
   if (axes.shape.count() > kLongest)
@@ -34,59 +23,26 @@ Index index_of(const Axes& axes, int operand) {
   return index;
 }
 
-/// The distance between neighbours in an operand, where there are any.
-int64_t spacing(const Axes& axes, int operand) {
-  return axes.shape.count() > 1 ? std::abs(axes.strides[operand].back()) : std::numeric_limits<int64_t>::max();
-}
-
 template <int kOperands>
 bool keeps_alignment(const Nest<kOperands>& nest, int operand, int lanes) {
   return nest.shape.count() == 1 ||
          std::ranges::all_of(nest.strides[operand], [&](int64_t each) { return each % lanes == 0; });
 }
 
-/// A product in which the result is denser along its columns than along its rows, where the epilogue allows.
-class Product {
+class Product : public ProductNest {
  public:
   explicit Product(const Problem& problem)
-      : problem_(problem), lanes_(int(kVectorAlignment / byte_size(problem.output().dtype))) {
-    const Operand& result = problem.output();
-    const Operand& a = problem.input(ops::kInput);
-    const Operand& b = problem.input(ops::kWeight);
-    const Operand& residual = problem.input(ops::kResidual);
-    const auto* contract = problem.op.as<ops::Contract>();
-    const auto [batch_axes, depth_axes] = contract != nullptr ? *contract : ops::Contract{a.shape.rank() - 2, 1};
-    const int first_column = a.shape.rank() - depth_axes;
-    rows_ = axes_of(a, batch_axes, result, batch_axes, first_column - batch_axes);
-    columns_ = axes_of(b, batch_axes + depth_axes, result, first_column, result.shape.rank() - first_column);
-    depth_ = axes_of(a, first_column, b, batch_axes, depth_axes);
-    if (spacing(depth_, 0) != 1) depth_ = swapped(swapped(depth_).simplified());
-    transposed_ = spacing(rows_, 1) < spacing(columns_, 1) && !problem.input(ops::kBias) && !problem.input(ops::kScale);
-    if (transposed_) {
-      std::swap(rows_, columns_);
-      depth_ = swapped(depth_);
-    }
-    const auto batch_strides = [&](const Operand& operand) {
-      return (operand ? operand : result).strides.sub(0, batch_axes);
-    };
-    batches_ = Nest<kBatchOperands>{result.shape.sub(0, batch_axes),
-                                    {batch_strides(result), batch_strides(problem.input(left_input())),
-                                     batch_strides(problem.input(right_input())), batch_strides(residual)}}
-                   .simplified();
-  }
-
-  int left_input() const { return transposed_ ? ops::kWeight : ops::kInput; }
-  int right_input() const { return transposed_ ? ops::kInput : ops::kWeight; }
+      : ProductNest(problem), problem_(problem), lanes_(int(kVectorAlignment / byte_size(problem.output().dtype))) {}
 
   /// Without addresses or a schedule.
   Parameters parameters() const {
     Parameters p{};
-    p.left = factor(problem_.input(left_input()), kLeft, rows_, 0);
-    p.right = factor(problem_.input(right_input()), kRight, columns_, 1);
-    p.depth = int(depth_.shape.count());
-    p.result_row = index_of(rows_, 1);
-    p.result_column = index_of(columns_, 1);
-    p.result_vectors = has_vectors(problem_.output(), kResult, columns_, 1, rows_, 1);
+    p.left = factor(problem_.input(left_input()), kLeft, rows, 0);
+    p.right = factor(problem_.input(right_input()), kRight, columns, 1);
+    p.depth = int(depth.shape.count());
+    p.result_row = index_of(rows, 1);
+    p.result_column = index_of(columns, 1);
+    p.result_vectors = has_vectors(problem_.output(), kResult, columns, 1, rows, 1);
     const auto per_column = [&](int index) {
       return PerColumn{nullptr, problem_.input(index).dtype, problem_.input(index).strides[0]};
     };
@@ -94,42 +50,39 @@ class Product {
     p.bias = per_column(ops::kBias);
     if (const Operand& residual = problem_.input(ops::kResidual)) {
       const int last = residual.shape.rank() - 1;
-      p.residual_row_stride = residual.strides[transposed_ ? last : last - 1];
-      const int64_t stride = residual.strides[transposed_ ? last - 1 : last];
+      p.residual_row_stride = residual.strides[transposed ? last : last - 1];
+      const int64_t stride = residual.strides[transposed ? last - 1 : last];
       p.residual_columns = {stride, stride == 1 && p.residual_row_stride % lanes_ == 0 &&
-                                        is_aligned_for(residual, lanes_) && keeps_alignment(batches_, kAddend, lanes_)};
+                                        is_aligned_for(residual, lanes_) && keeps_alignment(batches, kAddend, lanes_)};
     }
     if (const auto* op = problem_.op.as<ops::MatMul>()) p.epilogue = op->epilogue;
-    p.batches = Loop(batches_);
+    const auto* contract = problem_.op.as<ops::Contract>();
+    p.factor = contract != nullptr ? contract->scale : 1;
+    p.batches = Loop(batches);
     return p;
   }
 
  private:
-  bool has_vectors(const Operand& operand, BatchOperand role, const Axes& along, int along_operand, const Axes& across,
+  bool has_vectors(const Operand& operand, Role role, const Axes& along, int along_operand, const Axes& across,
                    int across_operand) const {
     return is_aligned_for(operand, lanes_) && along.has_vectors(along_operand, lanes_) &&
            (along.shape.rank() == 1 || along.shape.back() % lanes_ == 0) &&
-           keeps_alignment(across, across_operand, lanes_) && keeps_alignment(batches_, role, lanes_);
+           keeps_alignment(across, across_operand, lanes_) && keeps_alignment(batches, role, lanes_);
   }
 
-  Factor factor(const Operand& operand, BatchOperand role, const Axes& side, int depth_operand) const {
-    const bool along_depth = spacing(depth_, depth_operand) <= spacing(side, 0);
+  Factor factor(const Operand& operand, Role role, const Axes& side, int depth_operand) const {
+    const bool along_depth = spacing(depth, depth_operand) <= spacing(side, 0);
     return {nullptr,
             index_of(side, 0),
-            index_of(depth_, depth_operand),
+            index_of(depth, depth_operand),
             int(side.shape.count()),
             along_depth,
-            along_depth ? has_vectors(operand, role, depth_, depth_operand, side, 0)
-                        : has_vectors(operand, role, side, 0, depth_, depth_operand)};
+            along_depth ? has_vectors(operand, role, depth, depth_operand, side, 0)
+                        : has_vectors(operand, role, side, 0, depth, depth_operand)};
   }
 
   const Problem& problem_;
   int lanes_;
-  bool transposed_ = false;
-  Axes rows_;     // In the left factor and the result.
-  Axes columns_;  // In the right factor and the result.
-  Axes depth_;    // In the two factors.
-  Nest<kBatchOperands> batches_;
 };
 
 int64_t tile_count(const Parameters& p, const Tiling& tiling) {
@@ -223,7 +176,11 @@ const Kernel kMatMulKernel{
         [](const Problem& problem) {
           return is_float_kind_of<ops::MatMul>(problem) || is_float_kind_of<ops::Contract>(problem);
         },
-    .format = nullptr,
+    .format =
+        [](const Problem& problem, int index) {
+          return index == Kernel::kOutput && is_a<ops::Contract>(problem) ? Format{Format::RowMajor, 1, false}
+                                                                          : Format{};
+        },
     .prepare =
         [](const Problem& problem, Workshop& workshop) {
           return visit_float(problem.output().dtype, [&]<class T>(T) { return prepare_product<T>(problem, workshop); });

@@ -46,8 +46,6 @@ struct PerColumn {
   }
 };
 
-enum BatchOperand : int { kResult, kLeft, kRight, kAddend, kBatchOperands };
-
 struct Parameters {
   Factor left;
   Factor right;
@@ -63,13 +61,14 @@ struct Parameters {
   Index result_row;
   Index result_column;
   bool result_vectors;
+  float factor;
   PerColumn scale;
   PerColumn bias;
   const void* residual;
   int64_t residual_row_stride;
   Access residual_columns;
   ops::Epilogue epilogue;
-  Loop<kBatchOperands> batches;
+  Loop<ProductNest::kRoles> batches;
 
   __device__ float* partial_at(int part, int64_t batch, int row, int column) const {
     return partial + ((part * batches.count + batch) * left.count + row) * partial_pitch + column;
@@ -81,10 +80,11 @@ using Sums = Lanes<float, kVectorLanes<T>>;
 
 /// Applies the epilogue to a vector of sums, and stores those that exist.
 template <class T>
-__device__ void finish(const Parameters& p, const Loop<kBatchOperands>::Position& batch, int row, int column,
+__device__ void finish(const Parameters& p, const Loop<ProductNest::kRoles>::Position& batch, int row, int column,
                        Sums<T> sums) {
   constexpr int kLanes = kVectorLanes<T>;
   const int count = p.right.count - column;
+  sums = sums.of([&](int i) { return sums[i] * p.factor; });
   if (p.scale.data != nullptr || p.bias.data != nullptr) {
 #pragma unroll
     for (int i = 0; i < kLanes; ++i) {
@@ -93,11 +93,12 @@ __device__ void finish(const Parameters& p, const Loop<kBatchOperands>::Position
   }
   activate(p.epilogue.activation, sums.values);
   if (p.residual != nullptr) {
-    const int64_t offset = batch.offsets[kAddend] + row * p.residual_row_stride + column * p.residual_columns.stride;
+    const int64_t offset =
+        batch.offsets[ProductNest::kAddend] + row * p.residual_row_stride + column * p.residual_columns.stride;
     sums.add(p.residual_columns.load<kLanes>(static_cast<const T*>(p.residual) + offset, count).template as<float>());
   }
   activate(p.epilogue.after_residual, sums.values);
-  T* line = static_cast<T*>(p.result) + batch.offsets[kResult] + p.result_row.offset(row);
+  T* line = static_cast<T*>(p.result) + batch.offsets[ProductNest::kResult] + p.result_row.offset(row);
   if (p.result_vectors) return store_vector(line + p.result_column.offset(column), sums.values, count);
 #pragma unroll
   for (int i = 0; i < kLanes; ++i) {
@@ -338,8 +339,8 @@ __global__ void __launch_bounds__(Tile<T, kTilingNumber>::kThreads, (Tile<T, kTi
   const int begin = int(blockIdx.y) * p.part_depth;
   const int end = begin + min(p.part_depth, p.depth - begin);
   const int steps = ceil_div(end - begin, kDepth);
-  const typename Block::Left left(p.left, batch.offsets[kLeft], first_row, shared.row_offsets);
-  const typename Block::Right right(p.right, batch.offsets[kRight], first_column, shared.column_offsets);
+  const typename Block::Left left(p.left, batch.offsets[ProductNest::kLeft], first_row, shared.row_offsets);
+  const typename Block::Right right(p.right, batch.offsets[ProductNest::kRight], first_column, shared.column_offsets);
   ptx::await_previous_kernel();
 
   Block tile;
@@ -382,7 +383,7 @@ __global__ void __launch_bounds__(Tile<T, kTilingNumber>::kThreads, (Tile<T, kTi
 
 /// Adds the parts in order. Its tiles are single vectors.
 template <class T>
-__global__ void __launch_bounds__(kBlockSize) join_parts_kernel(const __grid_constant__ Parameters p) {
+__global__ void __launch_bounds__(kBlockSize, 2) join_parts_kernel(const __grid_constant__ Parameters p) {
   int number = int(thread_number());
   const int column = p.column_tiles.peel(number) * kVectorLanes<T>;
   const int row = p.row_tiles.peel(number);

@@ -190,7 +190,7 @@ Launch prepare_softmax(const Problem& problem, Workshop& workshop) {
   const Operand& x = problem.input(0);
   const Normalisation prepared{nullptr,
                                nullptr,
-                               std::min(1 / op.temperature, std::numeric_limits<float>::max() / 2),
+                               1 / op.temperature,
                                op.logarithm,
                                {{&x, &problem.output()},
                                 op.axis,

@@ -36,6 +36,9 @@ extern const Kernel kGridSampleKernel;
 extern const Kernel kRoiAlignKernel;
 extern const Kernel kAttentionKernel;
 extern const Kernel kSqueezeExciteKernel;
+extern const Kernel kFoldKernel;
+extern const Kernel kDeformedTapsKernel;
+extern const Kernel kRelayoutKernel;
 extern const Kernel kAnyTypeKernel;
 
 /// Best first.

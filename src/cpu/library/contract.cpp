@@ -1,0 +1,148 @@
+// Products whose indices span several axes. Both factors are packed a slice at a time, from wherever they lie.
+#include "cpu/gemm/tiling.hpp"
+#include "cpu/kernels.hpp"
+#include "graph/nest.hpp"
+#include "ops/contraction.hpp"
+
+namespace convlite::cpu {
+namespace {
+
+/// One index in one operand.
+struct Index {
+  Index(const Axes& axes, int operand) : shape(axes.shape), strides(axes.strides[operand]) {}
+
+  /// Calls `visit(position in the range, count, offset)` for each evenly spaced run.
+  template <class Visit>
+  void for_each_run(Range range, const Visit& visit) const {
+    for (int64_t first = range.begin; first < range.end;) {
+      const Shape at = index_at(shape, first);
+      const int64_t count = std::min(range.end - first, shape.back() - at.back());
+      visit(first - range.begin, count, offset_of(at, strides));
+      first += count;
+    }
+  }
+
+  Shape shape;
+  Shape strides;
+};
+
+struct Matrix {
+  Index rows;
+  Index columns;
+
+  /// Calls `visit(block, dense rows, extent)` until the part of the matrix at `data` is covered.
+  template <class Visit>
+  void for_each_block(const float* data, Range row_range, Range column_range, Sink dense, const Visit& visit) const {
+    rows.for_each_run(row_range, [&](int64_t row, int64_t height, int64_t row_offset) {
+      columns.for_each_run(column_range, [&](int64_t column, int64_t width, int64_t offset) {
+        visit(Block{DType::F32, data + row_offset + offset, rows.strides.back(), columns.strides.back()},
+              dense.from(row, column), Extent{height, width});
+      });
+    });
+  }
+};
+
+class Contraction {
+ public:
+  Contraction(const Problem& problem, Workshop& workshop)
+      : machine_(machine_of(workshop)),
+        scale_(problem.op.as<ops::Contract>()->scale),
+        nest_(problem),
+        left_{{nest_.rows, 0}, {nest_.depth, 0}},
+        right_{{nest_.depth, 1}, {nest_.columns, 0}},
+        result_{{nest_.rows, 1}, {nest_.columns, 1}},
+        rows_(nest_.rows.shape.count()),
+        depth_(nest_.depth.shape.count()),
+        panels_(machine_.simd, 1, nest_.columns.shape.count()),
+        row_blocks_(ceil_div(rows_, kBlockRows)),
+        column_blocks_(
+            std::min(panels_.count(),
+                     round_up(ceil_div(panels_.count(), kBlockPanels),
+                              ceil_div<int64_t>(machine_.team.size(), nest_.batches.shape.count() * row_blocks_)))),
+        packed_left_(scratch_bytes_, kBlockRows * kLeftPitch, machine_.team.size()),
+        packed_right_(scratch_bytes_, kSlice * panels_.widest(), machine_.team.size()),
+        sums_(scratch_bytes_, kBlockRows * kBlockPanels * panels_.widest(), machine_.team.size()) {}
+
+  void operator()(const Call& call) const {
+    const int64_t tasks = nest_.batches.shape.count() * row_blocks_ * column_blocks_;
+    const double multiplies =
+        double(rows_) * double(depth_ + 1) * double(panels_.total_width()) / double(row_blocks_ * column_blocks_);
+    machine_.team.for_ranges(tasks, 1 + int64_t(multiply_cycles(machine_.simd, multiplies)),
+                             [&](int64_t begin, int64_t end, int seat) {
+                               for (int64_t task = begin; task < end; ++task) compute(call, task, seat);
+                             });
+  }
+
+  size_t scratch_bytes() const { return scratch_bytes_; }
+  static std::string detail() { return {}; }
+
+ private:
+  static constexpr int64_t kBlockRows = 192;
+  static constexpr int64_t kBlockPanels = 6;
+  static constexpr int64_t kSlice = 128;
+  static constexpr int64_t kLeftPitch = kSlice + 16;  // Spreads a column over the cache's sets.
+
+  void compute(const Call& call, int64_t task, int seat) const {
+    const Routines& simd = machine_.simd;
+    const Range part = Range::part(panels_.count(), column_blocks_, task % column_blocks_);
+    const Range rows = Range::part(rows_, row_blocks_, task / column_blocks_ % row_blocks_);
+    const Range columns{panels_[part.begin].first, panels_[part.end - 1].first + panels_[part.end - 1].columns};
+    const Shape batch = index_at(nest_.batches.shape, task / column_blocks_ / row_blocks_);
+    const auto offset = [&](int role) { return offset_of(batch, nest_.batches.strides[role]); };
+    const auto pack = [&](const Block& block, Sink to, Extent extent) { gather(simd, block, to, extent); };
+    const Sink left{packed_left_.in(call, seat), kLeftPitch};
+    const Sink sums{sums_.in(call, seat), round_up(columns.size(), simd.lanes)};
+
+    if (depth_ == 0) std::fill_n(sums.data, rows.size() * sums.pitch, 0.0F);
+    for (int64_t first = 0; first < depth_; first += kSlice) {
+      const Range slice{first, std::min(first + kSlice, depth_)};
+      const Run run{0, slice.size()};
+      left_.for_each_block(call.input<float>(nest_.left_input()) + offset(ProductNest::kLeft), rows, slice, left, pack);
+      for (int64_t index = part.begin; index < part.end; ++index) {
+        const Panel& panel = panels_[index];
+        const Sink right{packed_right_.in(call, seat), panel.width};
+        const Sink out = sums.from(0, panel.first - columns.begin);
+        right_.for_each_block(call.input<float>(nest_.right_input()) + offset(ProductNest::kRight), slice,
+                              {panel.first, panel.first + panel.columns}, right, pack);
+        simd.multiply({.a = left,
+                       .runs = {&run, 1},
+                       .b = right.data,
+                       .addend = first > 0 ? Source(out) : Source{},
+                       .out = out,
+                       .extent = {rows.size(), panel.columns}});
+      }
+    }
+    if (scale_ != 1) std::for_each_n(sums.data, rows.size() * sums.pitch, [&](float& sum) { sum *= scale_; });
+    result_.for_each_block(call.output<float>() + offset(ProductNest::kResult), rows, columns, sums,
+                           [&](const Block& block, Sink from, Extent extent) { scatter(simd, from, block, extent); });
+  }
+
+  size_t scratch_bytes_ = 0;
+  Machine machine_;
+  float scale_;
+  ProductNest nest_;
+  Matrix left_;
+  Matrix right_;
+  Matrix result_;
+  int64_t rows_;
+  int64_t depth_;
+  Panels panels_;
+  int64_t row_blocks_;
+  int64_t column_blocks_;
+  Scratch<float> packed_left_;
+  Scratch<float> packed_right_;
+  Scratch<float> sums_;
+};
+
+}  // namespace
+
+const Kernel kContractKernel{
+    .name = "contract",
+    .accepts =
+        [](const Problem& problem) { return problem.op.as<ops::Contract>() != nullptr && is_f32(problem.output()); },
+    .format = [](const Problem&,
+                 int index) { return index == Kernel::kOutput ? Format{Format::RowMajor, 1, false} : Format{}; },
+    .prepare = [](const Problem& problem, Workshop& workshop) { return launch<Contraction>(problem, workshop); },
+};
+
+}  // namespace convlite::cpu
