@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from bench import cpu_engines, results
 from bench.__main__ import main
 

@@ -11,6 +11,7 @@ constexpr int kMostPoints = 36;
 constexpr int64_t kTaps = 9;
 constexpr int64_t kLineFloats = 16;
 constexpr double kCyclesToTransformVector = 4;
+constexpr double kCyclesForPoint = 4;  // Its addresses, and its share of a call.
 // Filters that are transformed late come in slices of this size, whose points take a part of the second-level cache.
 constexpr int kLateVectors = 2;
 constexpr int64_t kLateDepth = 64;
@@ -52,7 +53,7 @@ struct Tiles {
 
 /// To transform one tile of so many channels, either way.
 double transform_cycles(const Routines& simd, const Tiles& tiles, int64_t channels) {
-  return double(tiles.points) * (kCyclesToTransformVector * double(ceil_div(channels, simd.lanes)) + 2);
+  return double(tiles.points) * (kCyclesToTransformVector * double(ceil_div(channels, simd.lanes)) + kCyclesForPoint);
 }
 
 /// A panel is its bias, then [point, input channel] rows.
@@ -252,7 +253,10 @@ double winograd_cycles(const Geometry& geometry, const Routines& simd, const Alg
   const Tiles tiles(geometry, algorithm.winograd->tile);
   const int64_t width = geometry.conv.groups * round_up(geometry.group_outputs(), simd.lanes);
   const double weights = double(tiles.points * geometry.group_inputs()) * double(width);
-  const double multiplies = multiply_cycles(simd, double(tiles.count) * weights);
+  // Each point's product is shallow, so starting and storing its sums counts for as much as some more depth.
+  constexpr double kExtraDepth = 12;
+  const double multiplies =
+      multiply_cycles(simd, double(tiles.count) * weights) * (1 + kExtraDepth / double(geometry.group_inputs()));
   const double transforms = double(tiles.count) * (transform_cycles(simd, tiles, geometry.in.channels) +
                                                    transform_cycles(simd, tiles, width));
   // Past this size, transformed filters would swell the process for little gain.
