@@ -12,6 +12,7 @@ ClassNames::ClassNames(const Settings& settings) {
     line.remove_prefix(std::min(line.find_first_not_of(kBlanks), line.size()));
     if (!line.empty()) names_.emplace_back(line.substr(0, line.find_last_not_of(kBlanks) + 1));
   }
+  require(!settings.has("names") || !names_.empty(), "the list of class names is empty");
 }
 
 void ClassNames::match(int64_t classes, bool may_omit_background) {

@@ -84,6 +84,7 @@ def test_segmenter_thresholds_one_channel(device):
         (PLAIN | {"size": 32}, r"size is 32, but the model's input is \[.*,3,16,24\]"),
         (PLAIN | {"outputs": "z"}, 'no output "z"'),
         (PLAIN | {"names": ["a", "b"]}, "2 class names, but the model has 6 classes"),
+        (PLAIN | {"names": []}, "class names is empty"),
         (PLAIN | {"device": "cpu"}, "too late for device"),
     ],
 )
