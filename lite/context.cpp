@@ -1,18 +1,14 @@
 #include "lite/context.hpp"
 
 #include "lite/custom_kernel.hpp"
+#include "lite/tensors.hpp"
 
 namespace convlite {
 namespace {
 
 /// Views with gaps may interleave, so only dense tensors are known to meet.
 bool overlap(const Tensor& a, const Tensor& b) {
-  const auto reaches = [](const Tensor& from, const Tensor& to) {
-    return uintptr_t(to.data) - uintptr_t(from.data) < uintptr_t(from.extent().end);
-  };
-  const bool may_meet = a.data == b.data || (a.is_row_major() && b.is_row_major());
-  return may_meet && a.place == b.place && a.shape.count() > 0 && b.shape.count() > 0 &&
-         (reaches(a, b) || reaches(b, a));
+  return a.place == b.place && ranges_meet(a, b) && (a.data == b.data || (a.is_row_major() && b.is_row_major()));
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include "lite/tensors.hpp"
 
-#include "lite/context.hpp"
 #include "lite/kernels/kernels.hpp"
 #include "lite/places.hpp"
 #include "ops/views.hpp"
@@ -21,13 +20,6 @@ Tensor allocate_like(const Tensor& tensor) {
   return allocate_tensor(*device_at(tensor.place).allocator(), tensor, tensor.place);
 }
 
-void copy_within_gpu(const Tensor& from, const Tensor& to, void* stream) {
-  Network network;
-  network.outputs.push_back({"to", network.add_input("from", from.dtype, std::nullopt), from.dtype});
-  std::vector outputs{to};
-  Context(std::make_shared<const Model>(network, Options{to_string(to.place)}), stream).run({&from, 1}, outputs);
-}
-
 }  // namespace
 
 Tensor wrap_tensor(const TensorType& type, const std::optional<Shape>& strides, Place place, void* data, size_t bytes) {
@@ -41,6 +33,14 @@ Tensor wrap_tensor(const TensorType& type, const std::optional<Shape>& strides, 
   const int64_t needed = layout.extent().end;
   require(size_t(needed) <= bytes, type, " needs ", needed, " bytes, but its buffer has ", bytes);
   return {layout, data, nullptr, place};
+}
+
+bool ranges_meet(const Tensor& a, const Tensor& b) {
+  const auto start = [](const Tensor& each) { return reinterpret_cast<intptr_t>(each.data); };
+  const Layout::Extent first = a.extent();
+  const Layout::Extent second = b.extent();
+  return first.size() > 0 && second.size() > 0 && start(a) + first.begin < start(b) + second.end &&
+         start(b) + second.begin < start(a) + first.end;
 }
 
 Tensor view_of(const Tensor& tensor, const Op& view) {
@@ -72,12 +72,13 @@ void copy_tensor(const Tensor& from, const Tensor& to, void* stream) {
   Tensor dense;
   if (from.is_row_major() && to.is_row_major()) {
     queue.copy(from.data, to.data, from.extent().end);
-  } else if (crosses) {
+  } else if (crosses || ranges_meet(from, to)) {
     dense = allocate_like(from.is_row_major() ? to : from);
     copy_tensor(from, dense, stream);
     copy_tensor(dense, to, stream);
   } else {
-    copy_within_gpu(from, to, stream);
+    Tensor out = to;
+    kernels::cast(from, to.dtype, {out, stream});
   }
   if (crosses) queue.synchronize();
 }

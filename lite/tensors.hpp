@@ -8,6 +8,9 @@ namespace convlite {
 /// A view of the user's memory, of which `bytes` may be used from `data` on. No strides mean row-major.
 Tensor wrap_tensor(const TensorType& type, const std::optional<Shape>& strides, Place place, void* data, size_t bytes);
 
+/// Whether their ranges of addresses do, which views with gaps can without sharing an element.
+bool ranges_meet(const Tensor& a, const Tensor& b);
+
 /// The result of a view operator, in the same memory. Fails where that needs a copy.
 Tensor view_of(const Tensor& tensor, const Op& view);
 /// One size may be -1.

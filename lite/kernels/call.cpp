@@ -10,6 +10,7 @@
 #include "lite/places.hpp"
 #include "lite/plan.hpp"
 #include "lite/recent.hpp"
+#include "lite/tensors.hpp"
 #include "ops/views.hpp"
 
 namespace convlite::kernels {
@@ -21,14 +22,6 @@ constexpr size_t kPlansKept = 256;
 constexpr size_t kStreamsKept = 16;
 constexpr size_t kSpareHostBytes = size_t{256} << 20;
 constexpr size_t kSpareDeviceBytes = size_t{1} << 30;
-
-bool ranges_meet(const Tensor& a, const Tensor& b) {
-  const auto start = [](const Tensor& each) { return reinterpret_cast<intptr_t>(each.data); };
-  const Layout::Extent first = a.extent();
-  const Layout::Extent second = b.extent();
-  return first.size() > 0 && second.size() > 0 && start(a) + first.begin < start(b) + second.end &&
-         start(b) + second.begin < start(a) + first.end;
-}
 
 bool is_same_view(const Tensor& a, const Tensor& b) {
   bool same = a.data == b.data && TensorType(a) == TensorType(b);

@@ -76,9 +76,11 @@ def test_copy_and_fill_follow_strides(device):
     tensor.fill(-1)
     tensor[:, ::2].copy_from(counting(3, 4).T)
     tensor[0, 1::2].copy_from(tensor[3, ::2])
+    tensor[1:3, 1::2].copy_from(tensor[1:3, ::2])
     expected = np.full((4, 6), -1, np.float32)
     expected[:, ::2] = counting(3, 4).T
     expected[0, 1::2] = expected[3, ::2]
+    expected[1:3, 1::2] = expected[1:3, ::2]
     np.testing.assert_array_equal(tensor, expected)
 
 
