@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 
 export PATH := $(VENV)/bin:$(PATH)
+export CONVLITE_BUILD := $(CURDIR)/build/test
 export PYTHONPATH := $(CURDIR)/python
 
 # The first GPU's generation, such as 90a; empty without a GPU that convlite can use.
@@ -15,9 +16,11 @@ CONFIGURE = cmake -G Ninja --log-level=WARNING -DCONVLITE_PYTHON=ON \
             -DPython_EXECUTABLE=$(VENV)/bin/python -DPython_INCLUDE_DIR=$(VENV)/headers
 NATIVE_FILES = $(shell find $(wildcard src lite c_api python test bench examples) -type f \
                  -regex '.*\.\(c\|h\|cpp\|hpp\|cu\|cuh\)')
+CARGO = cd rust && CONVLITE_LIB_DIR=$(CONVLITE_BUILD)/c_api LD_LIBRARY_PATH=$(CONVLITE_BUILD)/c_api:$$LD_LIBRARY_PATH \
+        LIBCLANG_PATH=$$(echo $(VENV)/lib/python*/site-packages/clang/native) cargo
 installed = $(addprefix .venv/has-,$(1))
 
-.PHONY: demo test build test-native test-python lint format clean
+.PHONY: demo test build test-native test-python test-rust test-packages lint format bindings wheel bench-calls clean
 .NOTPARALLEL:
 
 demo: $(call installed,python demo $(if $(GPU),cuda))
@@ -25,7 +28,7 @@ demo: $(call installed,python demo $(if $(GPU),cuda))
 	cmake --build build/demo
 	python -m convlite demo
 
-test: test-native test-python lint
+test: test-native test-python test-rust lint
 
 # Between them, sm_80 and sm_90a compile every kernel.
 build: $(call installed,python cuda)
@@ -35,22 +38,43 @@ build: $(call installed,python cuda)
 test-native: build
 	ctest --test-dir build/test --output-on-failure --parallel $(shell nproc)
 
-test-python: build $(call installed,demo test)
+test-python: build $(call installed,demo test rust)
 	python -m pytest
 
-lint: build $(call installed,demo test lint)
+test-rust: build $(call installed,test rust)
+	$(CARGO) test --locked --all-features
+
+# Builds the wheel and the crates from source, each way that a user can, which takes four times a build.
+test-packages: build $(call installed,test rust packaging)
+	python -m pytest -m packages test/python/test_packages.py
+
+lint: build $(call installed,demo test lint rust)
 	@clang-format --dry-run --Werror $(NATIVE_FILES)
 	ruff format --check
 	ruff check
 	mypy
+	$(CARGO) fmt --check
+	$(CARGO) clippy --locked --all-features --all-targets -- --deny warnings
 	python tools/tidy.py build/test
 
-format: $(call installed,python lint)
+format: $(call installed,python lint rust)
 	@clang-format -i $(NATIVE_FILES)
 	ruff format
+	$(CARGO) fmt
+
+bindings: build $(call installed,test rust)
+	export CONVLITE_WRITE_BINDINGS=1 && $(CARGO) test --package convlite-sys
+
+wheel: $(call installed,python cuda packaging)
+	CUDACXX=$(VENV)/cuda/bin/nvcc python -m pip wheel --no-deps -Ccmake.define.CONVLITE_CUDA=ON -w build/wheel .
+	auditwheel repair -w dist build/wheel/*.whl
+
+bench-calls: build $(call installed,test rust)
+	$(CARGO) build --release --example calls
+	LD_LIBRARY_PATH=$(CONVLITE_BUILD)/c_api python -m bench.calls build/test/convlite_calls rust/target/release/examples/calls
 
 clean:
-	rm -rf build dist python/convlite/*.so python/convlite/*.so.*
+	rm -rf build dist rust/target python/convlite/*.so python/convlite/*.so.*
 
 .venv/has-python: pyproject.toml
 	PATH="$${PATH#*:}" $(PYTHON) tools/bootstrap.py .venv python
