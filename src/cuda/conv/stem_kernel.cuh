@@ -91,12 +91,6 @@ class StemTile {
     p_.input.dtype == DType::F32 ? load_as(uint32_t{}) : load_as(uint16_t{});
   }
 
-  __device__ __forceinline__ void start() {
-    start_sums(sums_[0], p_.bias + first_filter());
-#pragma unroll
-    for (int i = 0; i < kBands * kBandSums; ++i) sums_[1][i] = sums_[0][i];
-  }
-
   /// The arguments are shared addresses. A tap past the window's end has an offset that reaches past the patch, where
   /// one pixel of zeros lies.
   __device__ __forceinline__ void multiply(uint32_t weights, uint32_t tap_offsets, uint32_t patch) {
@@ -129,6 +123,14 @@ class StemTile {
         ptx::mma<T>(sums_[row] + 8 * half + 4, a[row], b[half].z, b[half].w);
       }
     }
+  }
+
+  /// The sums do not start from the bias: the compiler would shuffle its copies in every step.
+  __device__ __forceinline__ void activate_sums(const float* bias) {
+    float biases[kBands * kBandSums];
+    start_sums(biases, bias);
+#pragma unroll
+    for (int i = 0; i < 2 * kBands * kBandSums; ++i) sums_[i % 2][i / 2] += biases[i / 2];
     with_activation(p_.destination.functions[0], [&](auto apply) {
 #pragma unroll
       for (int i = 0; i < 2 * kBands * kBandSums; ++i) sums_[i % 2][i / 2] = apply(sums_[i % 2][i / 2]);
@@ -162,7 +164,7 @@ class StemTile {
     }
   }
 
-  /// The window is at most 3 by 3.
+  /// The window is at most 3 by 3, with a stride of 2.
   __device__ __forceinline__ void pool(const uint4* results) const {
     using Pair = std::conditional_t<std::is_same_v<T, f16>, __half2, __nv_bfloat162>;
     const int vector = threadIdx.x % kVectors;
@@ -171,12 +173,13 @@ class StemTile {
          item += blockDim.x / kVectors) {
       int y = item;
       const int x = p_.tile_columns.peel(y);
+      const uint4* const columns[] = {results + result_index(2 * y, 2 * x, vector),
+                                      results + result_index(2 * y, 2 * x + 1, vector)};
       Pair largest[4];
 #pragma unroll
       for (int tap = 0; tap < 9; ++tap) {
         if (tap > 0 && (tap / 3 >= p_.rows.pool.size || tap % 3 >= p_.columns.pool.size)) continue;
-        const uint4 v =
-            results[result_index(y * p_.rows.pool.stride + tap / 3, x * p_.columns.pool.stride + tap % 3, vector)];
+        const uint4 v = columns[tap % 3 % 2][(tap / 3 * kStemTileWidth + tap % 3 / 2 * 2) * kVectors];
         const auto* pairs = reinterpret_cast<const Pair*>(&v);
 #pragma unroll
         for (int i = 0; i < 4; ++i) largest[i] = tap == 0 ? pairs[i] : __hmax2_nan(largest[i], pairs[i]);
@@ -203,11 +206,12 @@ class StemTile {
   PixelGrid::Position at_;
   int top_;
   int left_;
-  float sums_[2][kBands * kBandSums];
+  float sums_[2][kBands * kBandSums] = {};
 };
 
 template <class T, int kBands>
 __global__ void __launch_bounds__(kStemMostThreads, 4 / kBands) stem_conv(const __grid_constant__ StemParameters p) {
+  __shared__ __align__(16) float bias[kBands * kBandChannels];
   extern __shared__ uint4 weights[];
   uint4* const results = weights + kBands * p.steps * kStemStepVectors;
   int* const tap_offsets = reinterpret_cast<int*>(results + (p.pools ? blockDim.x * 4 * kBands : 0));
@@ -223,6 +227,8 @@ __global__ void __launch_bounds__(kStemMostThreads, 4 / kBands) stem_conv(const 
       ptx::copy_async(ptx::shared_address(weights + target), own_weights + band * p.steps * kStemStepVectors + i);
     }
   }
+  if (threadIdx.x < kBands * kBandChannels)
+    bias[threadIdx.x] = p.bias[blockIdx.y * kBands * kBandChannels + threadIdx.x];
   ptx::commit_copies();
   for (int tap = threadIdx.x; tap < 4 * p.steps; tap += blockDim.x) {
     int y = tap;
@@ -238,10 +244,10 @@ __global__ void __launch_bounds__(kStemMostThreads, 4 / kBands) stem_conv(const 
   for (int index = blockIdx.x; index < p.tile_count; index += gridDim.x) {
     StemTile<T, kBands> tile(p, index);
     tile.load(patch);
-    tile.start();
     ptx::await_copies<0>();
     __syncthreads();
     tile.multiply(ptx::shared_address(weights), ptx::shared_address(tap_offsets), ptx::shared_address(patch));
+    tile.activate_sums(bias);
     p.pools ? tile.stage(results) : tile.store();
     __syncthreads();
     if (p.pools) tile.pool(results);
