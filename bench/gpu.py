@@ -14,7 +14,11 @@ from .gpu_peers import open_peer
 from .results import Result, Row, checked_error
 
 PEERS = ("cudnn", "compile")
-ROWS = ("resnet50", "resnet18", "mobilenet_v2", "efficientnet_b0", "yolov4", "yolov4-tiny", "centernet_dcn")
+ROWS = (
+    *("resnet50:1", "resnet50:8", "resnet50:64", "resnet18:1", "resnet18:64", "mobilenet_v2:1", "mobilenet_v2:64"),
+    *("efficientnet_b0:1", "yolov4:1", "yolov4:4", "yolov4:32", "yolov4-tiny:1", "yolov4-tiny:32"),
+    *("centernet_dcn:1", "centernet_dcn:16", "resnet50:1:fp32", "resnet50:64:fp32", "yolov4:1:fp32"),
+)
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 CALLS_A_SAMPLE = 10
 CALLS_A_GRAPH = 3
