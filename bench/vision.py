@@ -1,7 +1,7 @@
 """Times the steps around a detector for a 1080p frame: `python -m bench.vision [--device cuda]`.
 
-The network is replaced by a copy of a trained model's outputs, which have the shapes of yolov4-tiny's. The copy, and the
-call from Python, are counted against convlite.
+The network is replaced by a copy of a trained model's outputs, which have the shapes of yolov4-tiny's. The copy, and
+the call from Python, are counted against convlite.
 """
 
 import argparse
@@ -65,7 +65,7 @@ def _numpy_boxes(heads: Arrays, anchors: Arrays, size: NDArray[Any]) -> NDArray[
         found.append(np.column_stack([centres[box] - sizes[box] / 2, sizes[box], scores[box, label], label]))
     rows = np.concatenate(found)
     kept = cv2.dnn.NMSBoxesBatched(rows[:, :4], rows[:, 4], rows[:, 5].astype(np.int32), THRESHOLD, OVERLAP)  # type: ignore[arg-type]
-    return rows[np.asarray(kept)]
+    return np.asarray(rows[np.asarray(kept)])
 
 
 def _stand_in(heads: Arrays, device: str, threads: int) -> convlite.Model:

@@ -23,7 +23,7 @@ double resized(const PictureRow& row, uintptr_t channel_address, const Taps& row
   for_each_index({rows.count, columns.count}, [&](const Shape& tap) {
     const double weight = double(rows.weight(int(tap[0]))) * columns.weight(int(tap[1]));
     const int64_t offset = (rows.first + tap[0]) * row.row_stride + (columns.first + tap[1]) * row.pixel_stride;
-    sum += weight * *reinterpret_cast<const uint8_t*>(channel_address + offset);  // NOLINT(performance-no-int-to-ptr)
+    sum += weight * *reinterpret_cast<const uint8_t*>(channel_address + offset);
     total += weight;
   });
   return std::clamp(sum / total, 0.0, 255.0);

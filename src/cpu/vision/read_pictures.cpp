@@ -98,7 +98,6 @@ class PictureReader {
       }
     }
     const uintptr_t origin = reinterpret_cast<uintptr_t>(call.input(ReadPictures::kOrigin)) + picture.address;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
     part.first = reinterpret_cast<const uint8_t*>(origin) + part.source.begin * picture.pixel_stride;
     const auto channel_step = int32_t(part.is_interleaved() ? picture.channel_stride : 1);
     const int32_t lowest = std::min(0, 2 * channel_step);

@@ -99,7 +99,7 @@ Network Assembly::finish() && {
   }
   const char* next = weights_.view.data() + header_bytes_;
   for (auto& [slot, tensor] : network_.constants) {
-    tensor.data = const_cast<char*>(next);  // NOLINT(cppcoreguidelines-pro-type-const-cast): constants are only read.
+    tensor.data = const_cast<char*>(next);  // Constants are only read.
     tensor.owner = weights_.owner;
     next += tensor.extent().end;
   }
