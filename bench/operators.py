@@ -38,6 +38,7 @@ DEFORMABLE = [
 CPU_BATCH_DIVISOR = 16
 
 Way = Callable[[], Any]
+Function = Callable[..., Any]
 Random = Callable[..., Tensor]
 
 
@@ -51,7 +52,7 @@ class Case(NamedTuple):
     capturable: bool = True
 
 
-def _both_layouts(call: Callable[..., Any], *tensors: Tensor) -> list[Way]:
+def _both_layouts(call: Function, *tensors: Tensor) -> list[Way]:
     formats = torch.channels_last, torch.contiguous_format
     return [functools.partial(call, *(each.contiguous(memory_format=order) for each in tensors)) for order in formats]
 
@@ -73,7 +74,7 @@ def convolution(random: Random, *shape: int) -> Iterator[Case]:
             *tensors, None, [stride] * 2, [pad] * 2, [1, 1], False, [0, 0], 1, wanted
         )[which]
 
-    for name, ours, theirs in [
+    passes: list[tuple[str, Function, Function]] = [
         (
             "forward",
             lambda dy, x, w: ops.conv2d(x, w, None, stride, pad),
@@ -85,7 +86,8 @@ def convolution(random: Random, *shape: int) -> Iterator[Case]:
             lambda dy, x, w: ops.conv2d_grad_weight(x, dy, size, stride, pad, out=dw),
             functools.partial(backward, 1),
         ),
-    ]:
+    ]
+    for name, ours, theirs in passes:
         yield Case(_label(name, shape), _both_layouts(ours, dy, x, w), _both_layouts(theirs, dy, x, w))
 
 
@@ -120,19 +122,19 @@ def deformable(random: Random, *shape: int) -> Iterator[Case]:
     x, w = random(n, channels, side, side), random(filters, channels, size, size) / (size * channels**0.5)
     # torchvision adds positions in the tensors' type, in which eighths of a pixel stay exact.
     offset, mask = (8 * random(n, 2 * size**2, side, side)).round() / 8, random(n, size**2, side, side).sigmoid()
-    ways = [
+    ours, theirs = [
         _both_layouts(
             lambda x, offset, w, mask, call=call: call(x, offset, w, padding=size // 2, mask=mask), x, offset, w, mask
         )
         for call in (ops.deform_conv2d, torchvision.ops.deform_conv2d)
     ]
-    yield Case(_label("forward", shape), *ways, capturable=False)
+    yield Case(_label("forward", shape), ours, theirs, capturable=False)
 
 
 def memory_bound(random: Random, n: int) -> Iterator[Case]:
     x, small, bias = random(n, 64, 224, 224), random(n, 64, 112, 112), random(64)
     other = torch.float32 if x.dtype != torch.float32 else torch.float16
-    for name, ours, theirs, *tensors in [
+    rows: list[tuple[Any, ...]] = [
         ("relu", ops.relu, F.relu, x),
         ("mish", ops.mish, F.mish, x),
         ("add", ops.add, torch.add, x, -x.flip(0)),
@@ -152,7 +154,8 @@ def memory_bound(random: Random, n: int) -> Iterator[Case]:
             lambda x: F.interpolate(x, 224, mode="bilinear"),
             small,
         ),
-    ]:
+    ]
+    for name, ours, theirs, *tensors in rows:
         yield Case(
             name, _both_layouts(ours, *tensors), _both_layouts(theirs, *tensors), sum(each.nbytes for each in tensors)
         )
