@@ -47,7 +47,7 @@ class CudaBackend final : public Backend {
 
   Graph optimise(const Graph& graph, std::optional<DType> precision) const override {
     Graph result = passes::optimise(graph, precision, [](DType asked) { return asked; });
-    result = widen_norm_coefficients(fuse_attention(fuse_squeeze_excite(result)));
+    result = widen_norm_coefficients(fuse_activated_sums(fuse_attention(fuse_squeeze_excite(result))));
     result = flatten_patches(join_small_groups(scales_to_convolutions(result)));
     if (capability_ == kHopper) result = fuse_projections(result);
     return fuse_stem_pools(absorb_conversions(merge_sibling_convolutions(result)));

@@ -1,4 +1,5 @@
 // The element-wise operators that activations meet, in float32 arithmetic. any_type.cu has the rest.
+#include "cuda/kernels/fusions.hpp"
 #include "cuda/kernels/map.cuh"
 #include "cuda/kernels/table.hpp"
 #include "cuda/runtime/activation.cuh"
@@ -17,6 +18,14 @@ struct Activate {
     auto x = input.template as<float>();
     activate(function, x.values);
     return x.template as<T>();
+  }
+
+  template <class T>
+  __device__ Lanes<T> operator()(const Lanes<T>& left, const Lanes<T>& right) const {
+    auto sum = left.template as<float>();
+    sum.add(right.template as<float>());
+    activate(function, sum.values);
+    return sum.template as<T>();
   }
 };
 
@@ -132,6 +141,18 @@ const Kernel kBinaryKernel{
           const Combine combine{problem.op.as<ops::Binary>()->kind};
           return visit_float(problem.output().dtype,
                              [&]<class T>(T) { return prepare_map<T, T, T>(problem, combine); });
+        },
+};
+
+const Kernel kActivatedSumKernel{
+    .name = "activated_sum",
+    .accepts = is_a<ActivatedSum>,
+    .format = nullptr,
+    .prepare =
+        [](const Problem& problem, Workshop&) {
+          const Activate activate{problem.op.as<ActivatedSum>()->activation};
+          return visit_float(problem.output().dtype,
+                             [&]<class T>(T) { return prepare_map<T, T, T>(problem, activate); });
         },
 };
 

@@ -186,6 +186,21 @@ void Attention::reference(const Tensors& in, const Tensors& out) const {
   copy_elements(evaluate(ops::MatMul{}, {weights, widened(in[kValues])})[0], out[0]);
 }
 
+void ActivatedSum::reference(const Tensors& in, const Tensors& out) const {
+  for_each_index(out[0].shape,
+                 [&](const Shape& at) { out[0].set_real(at, activation.reference(in[0].real(at) + in[1].real(at))); });
+}
+
+Graph fuse_activated_sums(const Graph& graph) {
+  return Rewriter::apply(graph, [](Rewriter& rewriter, const Node& node, const Values& inputs) -> Values {
+    const auto* op = node.op.as<ops::Unary>();
+    if (op == nullptr || !op->function.is_activation() || rewriter.target.dtype(inputs[0]) == DType::F64) return {};
+    const Node* sum = rewriter.sole_producer<ops::Binary>(node.inputs[0]);
+    if (sum == nullptr || sum->op.as<ops::Binary>()->kind != ops::Binary::Kind::Add) return {};
+    return {rewriter.target.add(ActivatedSum{op->function}, sum->inputs)};
+  });
+}
+
 Graph fuse_squeeze_excite(const Graph& graph) {
   return Rewriter::apply(graph, [](Rewriter& rewriter, const Node& node, const Values&) -> Values {
     const auto* op = node.op.as<ops::Binary>();

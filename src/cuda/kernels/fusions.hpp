@@ -36,6 +36,17 @@ struct Attention {
   void reference(const Tensors& in, const Tensors& out) const;
 };
 
+/// The activation of the sum of two floats.
+struct ActivatedSum {
+  static constexpr std::string_view kName = "ActivatedSum";
+  ops::Function activation;
+
+  auto attributes() const { return std::tie(activation); }
+  static Types infer(InputTypes in) { return {in[0]}; }
+  void reference(const Tensors& in, const Tensors& out) const;
+};
+
+Graph fuse_activated_sums(const Graph& graph);
 Graph fuse_squeeze_excite(const Graph& graph);
 Graph fuse_attention(const Graph& graph);
 Graph widen_norm_coefficients(const Graph& graph);

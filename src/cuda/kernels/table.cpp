@@ -5,12 +5,12 @@
 namespace convlite::cuda {
 
 std::vector<Kernel> general_kernels() {
-  return {kCopyKernel,         kUnaryKernel,       kBinaryKernel,     kSelectKernel,        kPoolKernel,
-          kResampleKernel,     kReduceKernel,      kSoftmaxKernel,    kReadPicturesKernel,  kLabelPixelsKernel,
-          kDecodeBoxesKernel,  kSelectBoxesKernel, kBareMatMulKernel, kMatMulKernel,        kLayerNormKernel,
-          kGatherKernel,       kScatterKernel,     kCumSumKernel,     kTopKKernel,          kSuppressionKernel,
-          kGridSampleKernel,   kRoiAlignKernel,    kAttentionKernel,  kSqueezeExciteKernel, kFoldKernel,
-          kDeformedTapsKernel, kRelayoutKernel,    kAnyTypeKernel};
+  return {kCopyKernel,        kUnaryKernel,        kBinaryKernel,      kActivatedSumKernel, kSelectKernel,
+          kPoolKernel,        kResampleKernel,     kReduceKernel,      kSoftmaxKernel,      kReadPicturesKernel,
+          kLabelPixelsKernel, kDecodeBoxesKernel,  kSelectBoxesKernel, kBareMatMulKernel,   kMatMulKernel,
+          kLayerNormKernel,   kGatherKernel,       kScatterKernel,     kCumSumKernel,       kTopKKernel,
+          kSuppressionKernel, kGridSampleKernel,   kRoiAlignKernel,    kAttentionKernel,    kSqueezeExciteKernel,
+          kFoldKernel,        kDeformedTapsKernel, kRelayoutKernel,    kAnyTypeKernel};
 }
 
 }  // namespace convlite::cuda

@@ -19,6 +19,7 @@ bool is_float_kind_of(const Problem& problem) {
 extern const Kernel kCopyKernel;
 extern const Kernel kUnaryKernel;
 extern const Kernel kBinaryKernel;
+extern const Kernel kActivatedSumKernel;
 extern const Kernel kSelectKernel;
 extern const Kernel kPoolKernel;
 extern const Kernel kResampleKernel;

@@ -44,14 +44,20 @@ Values attention(Maker& make, int64_t tokens, int64_t heads, int64_t width, bool
   return {build::matmul(build::make(ops::Softmax{3}, {scores}), projection.at(0, 2)).transpose({0, 2, 1, 3}).value()};
 }
 
+Values activated_sums(Maker& make) {
+  const auto input = [&](const Shape& shape) { return Expr(make.graph, make.input(shape, 0, 2)); };
+  return {(input({2, 5, 24}) + input({5, 1})).apply(Activation::Mish).value(),
+          (input({3, 7}) + input({7})).apply(Activation::Clip, 1, 3).value()};
+}
+
 Values cross_attention(Maker& make) {
   const auto input = [&](const Shape& shape) { return Expr(make.graph, make.input(shape)); };
-  const Expr scores = build::matmul(input({3, 21, 13}), input({3, 13, 70}));
+  const Expr scores = build::matmul(input({3, 21, 13}), input({3, 13, 70})) / std::sqrt(13.0);
   return {build::matmul(build::make(ops::Softmax{2}, {scores}), input({3, 70, 37})).value()};
 }
 
 Cases make_cases() {
-  Cases cases{{"cross_attention", cross_attention, 200}};
+  Cases cases{{"activated_sums", activated_sums, 4}, {"cross_attention", cross_attention, 200}};
   const auto excite = [&](const Shape& shape, int64_t hidden, bool convolutions) {
     cases.push_back({text("squeeze_excite_", shape[1], "_", hidden),
                      [=](Maker& make) { return squeeze_excite(make, shape, hidden, convolutions); }, 1000});
