@@ -118,6 +118,7 @@ BUILDERS = {
     "crnn": lambda _: Crnn(),
 }
 DYNAMO = [
+    "eva02_tiny_patch14_224",
     "mobilenet_v3_small",
     "swin_t",
     "lraspp_mobilenet_v3_large",
@@ -127,6 +128,7 @@ DYNAMO = [
     "unet",
     "crnn",
 ]
+TORCHSCRIPT = [name for name in BUILDERS if not name.startswith("eva02")]  # That exporter fails on its attention.
 
 
 def exported(name, exporter, cache):

@@ -20,9 +20,16 @@ CONTRADICTED = re.compile(
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
     # Expects log(1 + tiny) to be tiny, though the written-out graph rounds the sum to 1 first.
     r"|logsoftmax_small_log_probability_float(32|64)_.*_expanded(_ver18)?$"
-    # Wraps where the specification saturates, in some releases of onnx.
-    r"|qlinearmatmul_.*_int8_float32"
 )
+# Onnx 1.24 corrected these.
+OUTDATED = re.compile(
+    r"qlinearmatmul_.*_int8_float32|maxunpool_export_with_output_shape|downsample_scales_.*_align_corners"
+)
+HAS_OUTDATED = tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24)
+
+# The stored tolerance is one unit in float16's last place. A GPU also rounds the scores and the weights to float16,
+# so it is held to that in fp32, and to four units in the model's own precision.
+ROUNDED_THRICE = re.compile(r"attention_.*_fp16")
 
 
 @pytest.fixture(scope="module")
@@ -50,20 +57,21 @@ def to_array(value):
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
 
 
-def check(case, device):
+def check(case, device, precision=None, least_rtol=0):
     model, data_sets = contents(case)
-    prepared = backend.prepare(model, device.upper())
+    prepared = backend.prepare(model, device.upper(), precision=precision)
+    is_disputed = CONTRADICTED.search(case.name) or (HAS_OUTDATED and OUTDATED.search(case.name))
     if any(port.dtype in ("int4", "uint4") for port in prepared.model.inputs):
         raise convlite.UnsupportedError("NumPy cannot hold packed 4-bit elements")
     for inputs, outputs in data_sets:
         feeds = {port.name: to_array(value) for port, value in zip(prepared.model.inputs, inputs, strict=True)}
-        stored = open_peer(model).run(None, feeds) if CONTRADICTED.search(case.name) else map(to_array, outputs)
+        stored = open_peer(model).run(None, feeds) if is_disputed else map(to_array, outputs)
         for actual, expected in zip(prepared.run(feeds), stored, strict=True):
             assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
             if expected.dtype.kind in "iub":
                 np.testing.assert_array_equal(actual, expected)
             else:
-                rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol  # As onnx's runner.
+                rtol = max(case.rtol, 2**-6 if expected.dtype.name == "bfloat16" else least_rtol)  # As onnx's runner.
                 np.testing.assert_allclose(actual.astype(np.float64), expected.astype(np.float64), rtol, case.atol)
 
 
@@ -71,7 +79,11 @@ def test_node_tests(cases, device):
     passed, wrong = 0, []
     for case in cases:
         try:
-            check(case, device)
+            if device == "cuda" and ROUNDED_THRICE.search(case.name):
+                check(case, device, precision="fp32")
+                check(case, device, least_rtol=2**-8)
+            else:
+                check(case, device)
             passed += 1
         except convlite.UnsupportedError:
             pass

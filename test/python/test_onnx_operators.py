@@ -41,7 +41,7 @@ OLDER_OPSETS = [
 
 CONSTANT_OPERANDS = [
     *(case("Pad", X, integers(0, -1, 2, 3, 0, 1, -2, 4), mode=mode) for mode in ("constant", "reflect", "edge")),
-    case("Pad", X, integers(7, 13), None, integers(-1), mode="wrap"),
+    case("Pad", X, integers(3, 5), None, integers(-1), mode="wrap"),
     case("Gather", X, integers(3, 0, -1, 1).reshape(2, 2), axis=1),
     case("Gather", X, integers(4, 2, 0), axis=2),
     case("GatherND", X, integers(0, -1, 3, 2, 1, 1, 2, 0).reshape(2, 2, 2), batch_dims=1),
@@ -158,6 +158,13 @@ FUSIONS = [
 @pytest.mark.parametrize(("op", "arrays", "options"), OLDER_OPSETS + CONSTANT_OPERANDS + RECURRENT + FUSIONS)
 def test_operator(op, arrays, options, target):
     target.assert_agrees(*one_node(op, *arrays, **options))
+
+
+@pytest.mark.parametrize("mode", ["reflect", "edge", "wrap"])
+def test_padding_wider_than_the_input(mode, device):
+    model, inputs = one_node("Pad", X, integers(7, 13), None, integers(-1), mode=mode)
+    (y,) = Target(device, "fp32").load(model).run(inputs)
+    np.testing.assert_array_equal(y, np.pad(X, [(0, 0)] * 3 + [(7, 13)], mode))
 
 
 BYTES = random(2, 4, 5, 6, low=0, high=256, dtype=np.uint8)
