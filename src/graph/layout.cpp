@@ -9,6 +9,8 @@
 namespace convlite {
 namespace {
 
+constexpr int kDeepestConcat = 32;
+
 bool is_specific(const Format& format) {
   return format.order == Format::RowMajor || format.order == Format::ChannelsLast;
 }
@@ -91,6 +93,7 @@ class LayoutPass {
     Operand result;                // The caller's memory, if it is a graph output.
     const Node* concat = nullptr;  // Its first consumer of that kind, and where it starts there.
     int64_t concat_start = 0;
+    int concat_depth = 0;  // Of concatenations around it, which `place` recurses through.
   };
 
   Info& info(Value value) { return values_[value.id]; }
@@ -141,7 +144,8 @@ class LayoutPass {
         const Format wanted = is_specific(own) || !follows_output ? own : info(node.outputs[0]).wanted;
         if (is_specific(wanted)) input.wanted = wanted;
         if (concat != nullptr) {
-          input.concat = &node;
+          input.concat_depth = (info(node.outputs[0]).concat_depth + 1) % kDeepestConcat;
+          input.concat = input.concat_depth > 0 ? &node : nullptr;
           input.concat_start = std::exchange(start, start + shape[concat->axis]);
         }
       }

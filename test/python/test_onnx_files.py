@@ -136,6 +136,14 @@ def test_nodes_may_come_in_any_order():
     np.testing.assert_array_equal(load(model).run(X)[0], np.maximum(-X, 0) - X)
 
 
+@pytest.mark.parametrize("op", ["Concat", "Max"])
+def test_a_long_chain_does_not_exhaust_the_stack(op):
+    length, attributes = 20000, {"axis": 0} if op == "Concat" else {}
+    nodes = [node(op, [f"t{i}", "t0"], [f"t{i + 1}"], **attributes) for i in range(length)]
+    (y,) = load(make_model(nodes, {"t0": X[0, :1]}, {f"t{length}": np.float32})).run(X[0, :1])
+    np.testing.assert_array_equal(y, X[0, :1].repeat(length + 1 if op == "Concat" else 1), strict=True)
+
+
 RECURSIVE = '<domain: "local", opset_import: ["": 21, "local": 1]> F (a) => (b) { b = local.F(a) }'
 DOUBLING = " ".join(
     f'<domain: "local", opset_import: ["": 21, "local": 1]> F{i} (a) => (c) {{ b = {inner}(a) c = {inner}(b) }}'
