@@ -274,7 +274,8 @@ void local2d_grad_input(const Tensor& dy, const Tensor& w, Size input, const Con
         check_filters(banks, gradient);
         check_gradient(gradient, {gradient.size(0), 1, input.height, input.width}, window);
         check_banks(banks, gradient.shape());
-        const ops::Contract product{3, 1, float(scaling.alpha)};
+        // The taps are only parts of sums, so they stay in float32.
+        const ops::Contract product{3, 1, float(scaling.alpha), true};
         const Expr weights = layer.grouped(banks, 2, "filters of w");
         const Expr upstream = by_position(layer, gradient);
         const Expr taps =

@@ -36,7 +36,8 @@ Types Contract::infer(InputTypes in) const {
               joined(a.sub(0, batch_axes), a.sub(a.rank() - depth_axes, a.rank())) == b.sub(0, shared) &&
               in[0].dtype == in[1].dtype && is_float(in[0].dtype),
           "cannot contract ", in[0], " with ", in[1]);
-  return {{in[0].dtype, joined(a.sub(0, a.rank() - depth_axes), b.sub(shared, b.rank()))}};
+  return {{widens && is_half(in[0].dtype) ? DType::F32 : in[0].dtype,
+           joined(a.sub(0, a.rank() - depth_axes), b.sub(shared, b.rank()))}};
 }
 
 void Contract::reference(const Tensors& in, const Tensors& out) const {

@@ -28,9 +28,10 @@ struct Contract {
   static constexpr int kMostAxes = 3;
   int batch_axes = 0;
   int depth_axes = 1;
-  float scale = 1;  ///< Of each sum, before it is rounded.
+  float scale = 1;      ///< Of each sum, before it is rounded.
+  bool widens = false;  ///< A 16-bit product's result is float32.
 
-  auto attributes() const { return std::tie(batch_axes, depth_axes, scale); }
+  auto attributes() const { return std::tie(batch_axes, depth_axes, scale, widens); }
   Types infer(InputTypes in) const;
   void reference(const Tensors& in, const Tensors& out) const;
 };

@@ -32,7 +32,7 @@ bool keeps_alignment(const Nest<kOperands>& nest, int operand, int lanes) {
 class Product : public ProductNest {
  public:
   explicit Product(const Problem& problem)
-      : ProductNest(problem), problem_(problem), lanes_(int(kVectorAlignment / byte_size(problem.output().dtype))) {}
+      : ProductNest(problem), problem_(problem), lanes_(int(kVectorAlignment / byte_size(problem.input(0).dtype))) {}
 
   /// Without addresses or a schedule.
   Parameters parameters() const {
@@ -42,6 +42,7 @@ class Product : public ProductNest {
     p.depth = int(depth.shape.count());
     p.result_row = index_of(rows, 1);
     p.result_column = index_of(columns, 1);
+    p.result_is_float = problem_.output().dtype == DType::F32;
     p.result_vectors = has_vectors(problem_.output(), kResult, columns, 1, rows, 1);
     const auto per_column = [&](int index) {
       return PerColumn{nullptr, problem_.input(index).dtype, problem_.input(index).strides[0]};
@@ -65,7 +66,7 @@ class Product : public ProductNest {
  private:
   bool has_vectors(const Operand& operand, Role role, const Axes& along, int along_operand, const Axes& across,
                    int across_operand) const {
-    return is_aligned_for(operand, lanes_) && along.has_vectors(along_operand, lanes_) &&
+    return operand.alignment == kVectorAlignment && along.has_vectors(along_operand, lanes_) &&
            (along.shape.rank() == 1 || along.shape.back() % lanes_ == 0) &&
            keeps_alignment(across, across_operand, lanes_) && keeps_alignment(batches, role, lanes_);
   }
@@ -183,7 +184,7 @@ const Kernel kMatMulKernel{
         },
     .prepare =
         [](const Problem& problem, Workshop& workshop) {
-          return visit_float(problem.output().dtype, [&]<class T>(T) { return prepare_product<T>(problem, workshop); });
+          return visit_float(problem.input(0).dtype, [&]<class T>(T) { return prepare_product<T>(problem, workshop); });
         },
 };
 

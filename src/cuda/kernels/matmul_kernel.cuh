@@ -61,6 +61,7 @@ struct Parameters {
   Index result_row;
   Index result_column;
   bool result_vectors;
+  bool result_is_float;
   float factor;
   PerColumn scale;
   PerColumn bias;
@@ -98,12 +99,16 @@ __device__ void finish(const Parameters& p, const Loop<ProductNest::kRoles>::Pos
     sums.add(p.residual_columns.load<kLanes>(static_cast<const T*>(p.residual) + offset, count).template as<float>());
   }
   activate(p.epilogue.after_residual, sums.values);
-  T* line = static_cast<T*>(p.result) + batch.offsets[ProductNest::kResult] + p.result_row.offset(row);
-  if (p.result_vectors) return store_vector(line + p.result_column.offset(column), sums.values, count);
+  const auto store = [&]<class Result>(Result* result) {
+    Result* line = result + batch.offsets[ProductNest::kResult] + p.result_row.offset(row);
+    if (p.result_vectors && count >= kLanes)
+      return sums.template as<Result>().store(line + p.result_column.offset(column));
 #pragma unroll
-  for (int i = 0; i < kLanes; ++i) {
-    if (i < count) line[p.result_column.offset(column + i)] = T(sums.values[i]);
-  }
+    for (int i = 0; i < kLanes; ++i) {
+      if (i < count) line[p.result_column.offset(column + i)] = Result(sums[i]);
+    }
+  };
+  sizeof(T) == 4 || p.result_is_float ? store(static_cast<float*>(p.result)) : store(static_cast<T*>(p.result));
 }
 
 template <class Visit>

@@ -60,7 +60,7 @@ Values over_windows(Maker& make, const Shape& shape, int64_t filters, Memory mem
   const Expr banks(make.graph, make.input({height, width, filters, 3, 3, shape[1]}));
   return {build::make(ops::Contract{0, 3}, {gradient.transpose({1, 0, 2, 3}), windows.transpose({0, 2, 4, 3, 5, 1})})
               .value(),
-          build::make(ops::Contract{2, 3}, {banks, windows.transpose({2, 4, 3, 5, 1, 0})}).value()};
+          build::make(ops::Contract{2, 3, 0.5F, true}, {banks, windows.transpose({2, 4, 3, 5, 1, 0})}).value()};
 }
 
 Cases make_cases() {

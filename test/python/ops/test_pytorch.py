@@ -148,7 +148,7 @@ HUGE = {
 }
 
 
-@pytest.mark.skipif("CONVLITE_SLOW" not in os.environ, reason="needs 40 GB; set CONVLITE_SLOW")
+@pytest.mark.skipif("CONVLITE_SLOW" not in os.environ, reason="needs 60 GB; set CONVLITE_SLOW")
 @pytest.mark.parametrize("name", [*HUGE, "conv2d_grad_weight"])
 def test_more_than_two_billion_elements(device, name):
     x = torch.empty(
