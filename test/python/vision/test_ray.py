@@ -5,6 +5,7 @@ import importlib.util
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -50,19 +51,27 @@ def test_without_an_address_it_starts_a_cluster(tiny_cfg, folder, expected):
     assert "broken.jpg" in err
 
 
+def small_node():
+    """With its ports chosen, a node does not wait for its agents to report them, which a busy machine does too late."""
+    node = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 200_000_000}
+    with contextlib.ExitStack() as stack:
+        for use in ("metrics_agent", "metrics_export", "dashboard_agent_listen", "runtime_env_agent"):
+            node[f"{use}_port"] = stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+    return node
+
+
 @pytest.fixture(scope="module")
 def ray():
     """Connected to a new cluster of two nodes."""
     with local_environment() as variables, pytest.MonkeyPatch.context() as patch:
-        for name, value in (variables | {"RAY_raylet_start_wait_time_s": "300"}).items():
+        for name, value in (variables | {"RAY_raylet_start_wait_time_s": "90"}).items():
             patch.setenv(name, value)
         import ray
         from ray.cluster_utils import Cluster
 
-        node = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 200_000_000}
-        cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+        cluster = Cluster(initialize_head=True, head_node_args=small_node() | {"include_dashboard": False})
         try:
-            cluster.add_node(**node)
+            cluster.add_node(**small_node())
             ray.init(cluster.address, log_to_driver=False)
             yield ray
         finally:
