@@ -34,11 +34,6 @@ ProductNest::ProductNest(const Problem& problem) {
   columns = axes_of(b, batch_axes + depth_axes, result, first_column, result.shape.rank() - first_column);
   depth = axes_of(a, first_column, b, batch_axes, depth_axes);
   if (spacing(depth, 0) != 1) depth = swapped(swapped(depth).simplified());
-  transposed = spacing(rows, 1) < spacing(columns, 1) && !problem.input(ops::kBias) && !problem.input(ops::kScale);
-  if (transposed) {
-    std::swap(rows, columns);
-    depth = swapped(depth);
-  }
   const auto strides = [&](int input) {
     return (problem.input(input) ? problem.input(input) : result).strides.sub(0, batch_axes);
   };
@@ -46,6 +41,14 @@ ProductNest::ProductNest(const Problem& problem) {
                          {result.strides.sub(0, batch_axes), strides(left_input()), strides(right_input()),
                           strides(ops::kResidual)}}
                 .simplified();
+  if (spacing(rows, 1) < spacing(columns, 1) && !problem.input(ops::kBias) && !problem.input(ops::kScale)) transpose();
+}
+
+void ProductNest::transpose() {
+  transposed = !transposed;
+  std::swap(rows, columns);
+  depth = swapped(depth);
+  std::swap(batches.strides[kLeft], batches.strides[kRight]);
 }
 
 }  // namespace convlite

@@ -45,6 +45,8 @@ struct ProductNest {
   enum Role : int { kResult, kLeft, kRight, kAddend, kRoles };
 
   explicit ProductNest(const Problem& problem);
+  /// Exchanges the factors, and so the rows and the columns.
+  void transpose();
   int left_input() const { return transposed ? 1 : 0; }
   int right_input() const { return transposed ? 0 : 1; }
 

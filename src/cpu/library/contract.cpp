@@ -9,7 +9,13 @@ namespace {
 
 /// One index in one operand.
 struct Index {
-  Index(const Axes& axes, int operand) : shape(axes.shape), strides(axes.strides[operand]) {}
+  /// Axes that the other operand keeps apart may still make one run in this.
+  Index(const Axes& axes, int operand) : shape(axes.shape), strides(axes.strides[operand]) {
+    for (int last = shape.rank() - 1; last > 0 && strides[last - 1] == strides[last] * shape[last]; --last) {
+      shape = shape.sub(0, last).with(last - 1, shape[last - 1] * shape[last]);
+      strides = strides.sub(0, last).with(last - 1, strides[last]);
+    }
+  }
 
   /// Calls `visit(position in the range, count, offset)` for each evenly spaced run.
   template <class Visit>
@@ -42,12 +48,21 @@ struct Matrix {
   }
 };
 
+/// A factor that is dense along its side needs no transposing as the right one, so the larger of two such goes there.
+ProductNest nest_of(const Problem& problem) {
+  ProductNest nest(problem);
+  const int64_t columns = nest.columns.shape.count();
+  if (spacing(nest.rows, 0) == 1 && std::min(nest.rows.shape.count(), nest.depth.shape.count()) > columns)
+    nest.transpose();
+  return nest;
+}
+
 class Contraction {
  public:
   Contraction(const Problem& problem, Workshop& workshop)
       : machine_(machine_of(workshop)),
         scale_(problem.op.as<ops::Contract>()->scale),
-        nest_(problem),
+        nest_(nest_of(problem)),
         left_{{nest_.rows, 0}, {nest_.depth, 0}},
         right_{{nest_.depth, 1}, {nest_.columns, 0}},
         result_{{nest_.rows, 1}, {nest_.columns, 1}},
