@@ -52,7 +52,9 @@ Values activated_sums(Maker& make) {
 
 Values cross_attention(Maker& make) {
   const auto input = [&](const Shape& shape) { return Expr(make.graph, make.input(shape)); };
-  const Expr scores = build::matmul(input({3, 21, 13}), input({3, 13, 70})) / std::sqrt(13.0);
+  // The reference rounds the scores to the type under test, which in bfloat16 is too coarse for large ones.
+  const Expr queries(make.graph, make.input({3, 21, 13}, -0.5, 0.5));
+  const Expr scores = build::matmul(queries, input({3, 13, 70})) / std::sqrt(13.0);
   return {build::matmul(build::make(ops::Softmax{2}, {scores}), input({3, 70, 37})).value()};
 }
 
