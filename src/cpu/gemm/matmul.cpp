@@ -31,7 +31,7 @@ class MatMul {
   void operator()(const Call& call) const {
     const Filters filters = filters_.bound(call);
     const double multiplies =
-        double(rows_ / row_parts_ + machine_.simd.lanes) * double(filters.depth() * panels_.widest());
+        double(ceil_div(rows_, row_parts_) + machine_.simd.lanes) * double(filters.depth() * panels_.widest());
     machine_.team.for_ranges(batch_.count() * row_parts_ * panels_.count(),
                              int64_t(multiply_cycles(machine_.simd, multiplies)),
                              [&](int64_t begin, int64_t end, int seat) {

@@ -10,7 +10,7 @@ namespace convlite::cpu {
 /// block that it has just written.
 class Finish {
  public:
-  Finish(const ops::Epilogue& epilogue, bool routine_adds = true);
+  explicit Finish(const ops::Epilogue& epilogue, bool routine_adds = true);
 
   Clamp clamp() const { return clamp_; }
   /// What the routine is to add.

@@ -78,7 +78,7 @@ class BlockLoop {
   Extent locate(const Call& call, int64_t index, Blocks& blocks) const;
 
   int operands_;
-  std::array<DType, kMaxOperands> dtypes_{};
+  std::array<DType, kMaxOperands> dtypes_{DType::F32, DType::F32, DType::F32, DType::F32};
   std::array<Shape, kMaxOperands> strides_;
   Shape shape_;
   Shape block_;  // Of size one but for `row_axis_` and the last.
