@@ -16,7 +16,7 @@ cvl_status compute(cvl_tensor** out, cvl_stream stream, Body body) noexcept {
     cvl_tensor*& handle = need(out, "out");
     Tensor result = optional_tensor(handle);
     body(kernels::Target{result, stream});
-    if (handle == nullptr) handle = new cvl_tensor{std::move(result)};
+    if (handle == nullptr) handle = std::make_unique<cvl_tensor>(std::move(result)).release();
   });
 }
 
@@ -27,7 +27,7 @@ Enum to_enum(int32_t number, Enum last, const char* name) {
 }
 
 template <class Struct>
-const Struct& sized(const Struct& given, const char* name) {
+Struct sized(const Struct& given, const char* name) {
   require(given.size >= sizeof(Struct), name, "'s size is ", given.size, ", but must be set to its sizeof, ",
           sizeof(Struct));
   return given;
@@ -59,7 +59,7 @@ ops::Window to_window(const cvl_window* pointer, int64_t height, int64_t width) 
 }
 
 kernels::Quantised to_quantised(const cvl_quantised* pointer, const char* name, DType otherwise) {
-  const cvl_quantised& given = sized(need(pointer, name), name);
+  const cvl_quantised given = sized(need(pointer, name), name);
   const DType dtype = given.dtype != 0 ? to_dtype(given.dtype) : otherwise;
   require(dtype == DType::I32 || (bit_width(dtype) <= 8 && dtype != DType::Bool), dtype, " is not a quantised type");
   return {to_enum(given.packing, kernels::Packing::Nchw64, "packing"), {dtype, or_one(given.scale), given.zero_point}};
