@@ -1,9 +1,10 @@
 """The classifier and the segmenter, where settings come from, and what a task promises as an object."""
 
+import ctypes
 import json
 import pickle
+import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -186,8 +187,16 @@ def test_threads_share_a_task_and_pickles_copy_it(tiny_cfg, device):
     assert pickle.loads(pickle.dumps(detector)).run(pictures[0]) == expected[0]
 
 
-def resident_megabytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * 4096 / 1e6
+class HeapStatistics(ctypes.Structure):
+    _fields_ = (("fields", ctypes.c_size_t * 10),)
+
+
+def memory_in_use():
+    """The C heap's bytes and Python's blocks. Unlike the resident size, they do not move by whole huge pages."""
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = HeapStatistics
+    _, _, _, _, mapped, _, _, allocated, _, _ = mallinfo().fields
+    return np.array([mapped + allocated, sys.getallocatedblocks()])
 
 
 def test_memory_is_flat_over_ten_thousand_pictures_of_changing_sizes(tiny_cfg, device):
@@ -196,6 +205,6 @@ def test_memory_is_flat_over_ten_thousand_pictures_of_changing_sizes(tiny_cfg, d
     detector.run(picture)
     for number in range(11000):
         if number == 1000:
-            before = resident_megabytes()
+            before = memory_in_use()
         assert detector.run(picture[: 1 + number % 300, : 1 + number % 299].copy())
-    assert resident_megabytes() - before < 2
+    np.testing.assert_array_less(memory_in_use() - before, [300_000, 5000])
