@@ -10,6 +10,7 @@
 #include "cuda/limits.hpp"
 #include "cuda/runtime/device.hpp"
 #include "cuda/runtime/executor.hpp"
+#include "cuda/runtime/probe.hpp"
 #include "graph/passes/passes.hpp"
 
 namespace convlite::cuda {
@@ -20,11 +21,7 @@ constexpr int kHopper = 90;
 
 /// With CONVLITE_CUDA_BASELINE set, any card runs as the oldest does, which is how those kernels are tested.
 int usable_capability(const Card& card) {
-#ifndef CONVLITE_HAS_HOPPER_KERNELS
-  // Such a build reaches a Hopper card only as PTX for an older one.
-  if (card.capability == kHopper) return kOldestCapability;
-#endif
-  return std::getenv("CONVLITE_CUDA_BASELINE") != nullptr ? kOldestCapability : card.capability;
+  return std::getenv("CONVLITE_CUDA_BASELINE") != nullptr ? kOldestCapability : compiled_capability(card);
 }
 
 std::vector<Kernel> kernels_for(int capability) {
