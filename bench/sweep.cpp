@@ -44,7 +44,7 @@ class Sweep {
     Signature signature;
     for (const Port& port : model_.inputs()) {
       const Tensor input = Tensor::empty({port.dtype, port.shape.value().with(0, batch)});
-      std::minstd_rand engine;  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+      std::minstd_rand engine;  // NOLINT(bugprone-random-generator-seed)
       for (int64_t i = input.shape.count(); i-- > 0;) input.set_real(i, double(engine()) / std::minstd_rand::max());
       signature.inputs.push_back({input});
       stream_->copy(input.data, externals_.emplace_back(allocate(input.extent().end)), input.extent().end);

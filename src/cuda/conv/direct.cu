@@ -79,6 +79,9 @@ __global__ void direct_conv(const __grid_constant__ DirectParameters p) {
 Launch prepare(const Problem& problem, Workshop& /*workshop*/) {
   const ConvShape shape = *ConvShape::of(problem);
   DirectParameters fixed{
+      .inputs = {StridedFloats(problem.input(ops::kInput)), StridedFloats(problem.input(ops::kWeight)),
+                 StridedFloats(problem.input(ops::kBias)), StridedFloats(problem.input(ops::kScale)),
+                 StridedFloats(problem.input(ops::kResidual))},
       .output = StridedFloats(problem.output()),
       .deformation = shape.conv.kind == ops::Conv::Kind::Deformable ? Deformation(problem, shape) : Deformation(),
       .rows = {shape.conv.window.y, shape.height},
@@ -90,7 +93,6 @@ Launch prepare(const Problem& problem, Workshop& /*workshop*/) {
       .filters = shape.groups * shape.filters,
       .group_filters = shape.filters,
       .group_channels = shape.channels};
-  for (int i = 0; i < ops::kProductInputs; ++i) fixed.inputs[i] = StridedFloats(problem.input(i));
   if (shape.conv.kind == ops::Conv::Kind::Local) {
     const Shape& strides = problem.input(ops::kWeight).strides;
     std::copy_n(strides.begin(), 2, fixed.bank_strides);

@@ -7,14 +7,18 @@
 #include "cuda/ptx/mma.cuh"
 #include "cuda/ptx/shared.cuh"
 #include "cuda/runtime/activation.cuh"
+#include "cuda/runtime/card.hpp"
 
 namespace convlite::cuda {
 namespace {
 
 constexpr int kTile = 64;
 constexpr int kFragment = 16;
-constexpr int kThreads = kTile / kFragment * kWarpSize;
+constexpr int kWarps = kTile / kFragment;
+constexpr int kThreads = kWarps * kWarpSize;
 constexpr int kLanes = 8;
+/// Two such blocks fit a multiprocessor.
+constexpr int kMostSpreadBytes = 112 << 10;
 
 /// One matrix of each batch, with a row for each query or key.
 struct Rows {
@@ -44,6 +48,22 @@ struct Shared {
   Tile values[kStages];
 };
 
+/// One warp's result over its share of the keys.
+template <int kWidth>
+struct Partial {
+  float sums[kFragment][kWidth + 8];
+  float2 moments[kFragment];  ///< The largest score, and the sum of the weights.
+};
+
+template <class T, int kWidth>
+struct SpreadShared {
+  using Tile = typename Shared<T, kWidth>::Tile;
+  Tile queries;
+  Tile keys[kWarps];
+  Tile values[kWarps];
+  Partial<kWidth> partials[kWarps];
+};
+
 /// Rows and columns that do not exist become zeros. With `kWhole` the rows are whole, aligned vectors.
 template <bool kWhole, class T, int kPitch>
 __device__ void load_tile(T (&tile)[kTile][kPitch], const Rows& rows, int64_t offset, int first) {
@@ -70,6 +90,9 @@ template <class T, int kWidth>
 class Warp {
  public:
   using Tile = typename Shared<T, kWidth>::Tile;
+
+  /// Its queries start at this row of the block's tile.
+  __device__ explicit Warp(int first_row) : first_row_(first_row) {}
 
   /// Base-two scores of the first `keys` keys of a tile. The others are minus infinity.
   __device__ void score(const Tile& queries, const Tile& tile, int keys, float scale) {
@@ -152,8 +175,24 @@ class Warp {
     }
   }
 
+  /// Hands over what it has of its rows, unscaled.
+  __device__ void share(Partial<kWidth>& partial) const {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int row = half * 8 + lane() / 4;
+      float total = totals_[half] + __shfl_xor_sync(~0U, totals_[half], 1);
+      total += __shfl_xor_sync(~0U, total, 2);
+      if (lane() % 4 == 0) partial.moments[row] = {largest_[half], total};
+#pragma unroll
+      for (int j = 0; j < kWidth / 8; ++j) {
+        *reinterpret_cast<float2*>(&partial.sums[row][j * 8 + lane() % 4 * 2]) = {sums_[j][2 * half],
+                                                                                  sums_[j][2 * half + 1]};
+      }
+    }
+  }
+
   __device__ static int lane() { return int(threadIdx.x % kWarpSize); }
-  __device__ static int first_row() { return int(threadIdx.x / kWarpSize) * kFragment; }
+  __device__ int first_row() const { return first_row_; }
 
  private:
   template <class Visit>
@@ -165,6 +204,7 @@ class Warp {
     }
   }
 
+  int first_row_;
   float scores_[kTile / 8][4];
   float sums_[kWidth / 8][4] = {};
   float largest_[2] = {-INFINITY, -INFINITY};
@@ -186,7 +226,7 @@ __global__ void __launch_bounds__(kThreads) attention_kernel(const __grid_consta
   const auto load = [&](auto& tile, int role, int first) {
     load_tile<kPlain>(tile, p.matrices[role], batch.offsets[role], first);
   };
-  Warp<T, kWidth> warp;
+  Warp<T, kWidth> warp(int(threadIdx.x / kWarpSize) * kFragment);
   ptx::await_previous_kernel();
 
   load(shared.queries, Attention::kQueries, first_query);
@@ -226,6 +266,64 @@ __global__ void __launch_bounds__(kThreads) attention_kernel(const __grid_consta
   }
 }
 
+/// For too few queries to fill the card: a block has sixteen, and its warps share out the keys. Plain operands only.
+template <class T, int kWidth>
+__global__ void __launch_bounds__(kThreads, 2) spread_attention_kernel(const __grid_constant__ Attending p) {
+  extern __shared__ uint4 memory[];
+  auto& shared = *reinterpret_cast<SpreadShared<T, kWidth>*>(memory);
+  ptx::release_next_kernel();
+  int number = int(blockIdx.x);
+  const int first_query = p.query_tiles.peel(number) * kFragment;
+  const auto batch = p.batches.at(number);
+  const int key_count = p.matrices[Attention::kKeys].count;
+  const int own = int(threadIdx.x / kWarpSize);
+  Rows queries = p.matrices[Attention::kQueries];
+  queries.count = min(queries.count, first_query + kFragment);
+  Warp<T, kWidth> warp(0);
+  ptx::await_previous_kernel();
+
+  load_tile<true>(shared.queries, queries, batch.offsets[Attention::kQueries], first_query);
+#pragma unroll 1
+  for (int first = 0; first < key_count; first += kWarps * kTile) {
+    const auto load = [&](auto& tiles, int role) {
+#pragma unroll
+      for (int i = 0; i < kWarps; ++i)
+        load_tile<true>(tiles[i], p.matrices[role], batch.offsets[role], first + i * kTile);
+      ptx::commit_copies();
+    };
+    if (first > 0) __syncthreads();
+    load(shared.keys, Attention::kKeys);
+    load(shared.values, Attention::kValues);
+    ptx::await_copies<1>();
+    __syncthreads();
+    warp.score(shared.queries, shared.keys[own], key_count - first - own * kTile, p.scale * activation::kLog2E);
+    ptx::await_copies<0>();
+    __syncthreads();
+    warp.accumulate(shared.values[own]);
+  }
+  warp.share(shared.partials[own]);
+  __syncthreads();
+
+  const Rows& result = p.matrices[kResult];
+  const int row = int(threadIdx.x) / (kWidth / kLanes);
+  const int column = int(threadIdx.x) % (kWidth / kLanes) * kLanes;
+  if (first_query + row >= queries.count || column >= result.width) return;
+  float largest = -INFINITY;
+  for (const Partial<kWidth>& partial : shared.partials) largest = fmaxf(largest, partial.moments[row].x);
+  float total = 0;
+  float sums[kLanes] = {};
+#pragma unroll
+  for (const Partial<kWidth>& partial : shared.partials) {
+    const float weight = ptx::fast_exp2(partial.moments[row].x - largest);
+    total += weight * partial.moments[row].y;
+#pragma unroll
+    for (int i = 0; i < kLanes; ++i) sums[i] += weight * partial.sums[row][column + i];
+  }
+  for (float& sum : sums) sum *= ptx::fast_reciprocal(total);
+  store_vector(static_cast<T*>(result.data) + batch.offsets[kResult] + (first_query + row) * result.stride + column,
+               sums, kLanes);
+}
+
 template <class T, int kWidth>
 Launch prepare_attention(const Problem& problem, Workshop& workshop) {
   const Operand& result = problem.output();
@@ -251,17 +349,29 @@ Launch prepare_attention(const Problem& problem, Workshop& workshop) {
     plain = plain && vectors && operand.shape[columns] % kLanes == 0;
   }
   prepared.batches = Loop(batches.simplified());
-  const auto kernel = plain ? attention_kernel<T, kWidth, true> : attention_kernel<T, kWidth, false>;
+  auto kernel = plain ? attention_kernel<T, kWidth, true> : attention_kernel<T, kWidth, false>;
+  int shared_bytes = sizeof(Shared<T, kWidth>);
+  bool spreads = false;
+  if constexpr (sizeof(SpreadShared<T, kWidth>) <= kMostSpreadBytes) {
+    const Card& gpu = card(workshop.place.index);
+    const bool leaves_card_idle = 2 * prepared.batches.count * prepared.query_tiles.value <= gpu.multiprocessors &&
+                                  prepared.matrices[Attention::kKeys].count > kTile;
+    spreads = plain && kMostSpreadBytes <= gpu.shared_bytes_per_block && leaves_card_idle == (workshop.choose(2) == 0);
+    if (spreads) {
+      kernel = spread_attention_kernel<T, kWidth>;
+      shared_bytes = sizeof(SpreadShared<T, kWidth>);
+      prepared.query_tiles = Divisor(ceil_div(result.shape[batch_axes], kFragment));
+    }
+  }
   allow_shared_memory(reinterpret_cast<const void*>(kernel), workshop.place);
-  const LaunchShape shape{unsigned(prepared.batches.count * prepared.query_tiles.value), kThreads,
-                          sizeof(Shared<T, kWidth>)};
+  const LaunchShape shape{unsigned(prepared.batches.count * prepared.query_tiles.value), kThreads, shared_bytes};
   const auto run = [=](const Call& call) {
     Attending p = prepared;
     for (int role = 0; role < kRoles; ++role)
       p.matrices[role].data = role == kResult ? call.output() : call.inputs[role];
     launch(call.stream, kernel, shape, p);
   };
-  return {run, 0, text("width ", kWidth, plain ? ", plain" : "")};
+  return {run, 0, text("width ", kWidth, spreads ? ", keys spread" : plain ? ", plain" : "")};
 }
 
 template <class T>
