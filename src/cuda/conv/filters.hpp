@@ -29,8 +29,6 @@ class Filters {
   Addresses provide(const Call& call) const;
 
   bool are_constant() const { return bool(packed_); }
-  /// Empty unless they are constant.
-  std::span<const char> packed() const { return {packed_.as<char>(), packed_ ? size_t(bytes_) : 0}; }
   size_t scratch_bytes() const { return packed_ ? 0 : bytes_; }
   /// The padded filters of all groups.
   int rows() const { return rows_; }

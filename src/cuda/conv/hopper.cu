@@ -9,10 +9,6 @@
 namespace convlite::cuda {
 namespace {
 
-/// More would push this layer's own tensors out of L2, or keep a block's copy engine from its pixels.
-constexpr size_t kMostPrefetchedBytes = 10 << 20;
-constexpr size_t kMostPrefetchedShare = 96 << 10;
-
 using HopperKernel = void (*)(HopperParameters);
 
 HopperKernel kernel_for(DType dtype, int columns) {
@@ -116,10 +112,6 @@ Launch prepare(const Problem& problem, Workshop& workshop) {
     p.weights = addresses.weights;
     p.bias = addresses.bias;
     p.destination = p.destination.bound(call);
-    const std::span<const char> next = static_cast<KernelStream&>(call.stream).announce(filters.packed());
-    p.next_weights = next.data();
-    p.next_weight_bytes = int(std::min({next.size(), kMostPrefetchedBytes, kMostPrefetchedShare * size.grid.x}));
-    p.next_weight_share = round_up(ceil_div(p.next_weight_bytes, int(size.grid.x)), kRowBytes);
     launch(call.stream, kernel, size, p);
   };
   return {run, filters.scratch_bytes(), to_string(s)};

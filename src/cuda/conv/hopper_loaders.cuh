@@ -97,11 +97,6 @@ __device__ void load_pixels(const HopperShare<kColumns>& share) {
       }
     }
   }
-
-  // A layer that finds no room to start early would otherwise begin by waiting for memory.
-  const int start = blockIdx.x * p.next_weight_share;
-  if (start < p.next_weight_bytes)
-    ptx::prefetch_to_l2(p.next_weights + start, min(p.next_weight_share, p.next_weight_bytes - start));
 }
 
 }  // namespace convlite::cuda

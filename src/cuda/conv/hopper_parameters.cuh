@@ -41,9 +41,6 @@ struct HopperParameters {
   RingLayout weight_ring;
   const char* weights;
   const float* bias;
-  const char* next_weights;  ///< The next layer's, of which each thread block brings a share into L2.
-  int next_weight_bytes;
-  int next_weight_share;
   Divisor column_tiles;  ///< Of all groups.
   Divisor group_column_tiles;
   Divisor split;

@@ -1,7 +1,6 @@
 #include "cuda/runtime/executor.hpp"
 
 #include <algorithm>
-#include <map>
 
 #include "cuda/runtime/launch.hpp"
 
@@ -22,8 +21,7 @@ Owned<cudaGraph_t> capture(const std::function<void(cudaStream_t)>& enqueue) {
   return {graph, cudaGraphDestroy};
 }
 
-/// A chain of kernel nodes. As a stream it records launches: a step's first run is only surveyed, its second adds
-/// nodes, and later ones update them.
+/// A chain of kernel nodes. As a stream it records launches: a step's first run adds nodes, and later ones update them.
 class Chain final : public KernelStream {
  public:
   Chain(const Bindings& bindings, int step_count, bool overlap) : overlap_(overlap) {
@@ -31,15 +29,12 @@ class Chain final : public KernelStream {
     check(cudaGraphCreate(&graph, 0), "create a graph");
     graph_.reset(graph);
     for (int step = 0; step < step_count; ++step) {
-      first_node_.push_back(next_node_);
+      first_node_.push_back(nodes_.size());
       bindings.run_step(step, *this);
     }
-    stage_ = Stage::Building;
-    for (int step = 0; step < step_count; ++step) update(bindings, step);
     cudaGraphExec_t instance = nullptr;
     check(cudaGraphInstantiate(&instance, graph), "instantiate a graph");
     instance_.reset(instance);
-    stage_ = Stage::Updating;
   }
 
   /// Launches already queued keep the addresses that they had.
@@ -50,20 +45,12 @@ class Chain final : public KernelStream {
 
   void launch_on(cudaStream_t stream) const { check(cudaGraphLaunch(instance_.get(), stream), "launch a graph"); }
 
-  std::span<const char> announce(std::span<const char> constants) override {
-    if (stage_ == Stage::Surveying) announced_[next_node_] = constants;
-    const auto next = announced_.upper_bound(next_node_);
-    return next != announced_.end() ? next->second : std::span<const char>{};
-  }
-
   void submit(const KernelCall& call) override {
-    const size_t index = next_node_++;
-    if (stage_ == Stage::Surveying) return;
     void* argument = const_cast<void*>(call.parameters);
     const cudaKernelNodeParams parameters{const_cast<void*>(call.function),  call.shape.grid, call.shape.block,
                                           unsigned(call.shape.shared_bytes), &argument,       nullptr};
-    if (stage_ == Stage::Updating) {
-      check(cudaGraphExecKernelNodeSetParams(instance_.get(), nodes_.at(index), &parameters), "update a graph");
+    if (instance_) {
+      check(cudaGraphExecKernelNodeSetParams(instance_.get(), nodes_.at(next_node_++), &parameters), "update a graph");
       return;
     }
     cudaGraphNode_t node = nullptr;
@@ -77,11 +64,10 @@ class Chain final : public KernelStream {
   }
 
   void submit_foreign(const std::function<void(cudaStream_t)>& enqueue) override {
-    const size_t index = next_node_++;
-    if (stage_ == Stage::Surveying) return;
     const Owned<cudaGraph_t> child = capture(enqueue);
-    if (stage_ == Stage::Updating) {
-      check(cudaGraphExecChildGraphNodeSetParams(instance_.get(), nodes_.at(index), child.get()), "update a graph");
+    if (instance_) {
+      check(cudaGraphExecChildGraphNodeSetParams(instance_.get(), nodes_.at(next_node_++), child.get()),
+            "update a graph");
       return;
     }
     cudaGraphNode_t node = nullptr;
@@ -95,8 +81,6 @@ class Chain final : public KernelStream {
   void* native() const override { refuse(); }
 
  private:
-  enum class Stage { Surveying, Building, Updating };
-
   [[noreturn]] static void refuse() { fail(ErrorCode::Internal, "a step of a CUDA graph may only launch kernels"); }
 
   void append(cudaGraphNode_t node, bool is_kernel) {
@@ -112,8 +96,6 @@ class Chain final : public KernelStream {
   }
 
   bool overlap_;
-  Stage stage_ = Stage::Surveying;
-  std::map<size_t, std::span<const char>> announced_;  // By node.
   bool ends_in_kernel_ = false;
   Owned<cudaGraph_t> graph_{nullptr, cudaGraphDestroy};
   Owned<cudaGraphExec_t> instance_{nullptr, cudaGraphExecDestroy};

@@ -28,9 +28,6 @@ struct KernelCall {
 class KernelStream : public Stream {
  public:
   virtual void submit(const KernelCall& call) = 0;
-  /// Says which constants the next kernel submitted reads. Returns those of the next kernel after it that says so, if
-  /// they are known, for it to bring into L2.
-  virtual std::span<const char> announce(std::span<const char> /*constants*/) { return {}; }
   /// For another library's kernels, which `enqueue` puts on the stream that it is given.
   virtual void submit_foreign(const std::function<void(cudaStream_t)>& enqueue) = 0;
 };
