@@ -33,7 +33,7 @@ class Maker {
   Maker(Graph& target, DType type) : graph(target), dtype(type) {}
 
  private:
-  std::mt19937 engine_{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  std::mt19937 engine_{1};  // NOLINT(bugprone-random-generator-seed)
 };
 
 struct Case {

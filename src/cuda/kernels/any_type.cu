@@ -274,7 +274,9 @@ template <class Function>
 Launch prepare_any(const Problem& problem, Function function,
                    void (*kernel)(AnyMap<Function>) = any_type_kernel<Function>, int elements_each = 1) {
   const MapOperands<Function::kOperands> map(problem);
-  AnyMap<Function> prepared{{}, function, Loop(map.nest)};
+  AnyMap<Function> prepared;
+  prepared.function = function;
+  prepared.loop = Loop(map.nest);
   for (int k = 0; k < Function::kOperands; ++k) prepared.arrays[k].dtype = map.operands[k]->dtype;
   return {[=](const Call& call) {
     AnyMap<Function> parameters = prepared;

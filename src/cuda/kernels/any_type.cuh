@@ -9,8 +9,8 @@ namespace convlite::cuda {
 
 /// Memory of any type. Offsets count elements. It converts as `ops::Copy` does, and cannot write the 4-bit types.
 struct AnyArray {
-  void* data;
-  DType dtype;
+  void* data = nullptr;
+  DType dtype = DType::F32;
 
   /// For the integer types and bool.
   __device__ int64_t integer(int64_t offset) const {

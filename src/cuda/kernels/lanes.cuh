@@ -11,7 +11,7 @@ template <class To, class From>
 __device__ To bits_of(From from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
-  memcpy(&to, &from, sizeof to);
+  memcpy(&to, &from, sizeof to);  // NOLINT(bugprone-undefined-memory-manipulation): CUDA's pairs are plain bits
   return to;
 }
 
@@ -20,7 +20,7 @@ __device__ To bits_of(From from) {
 template <class T, int kCount = kVectorLanes<T>>
 struct alignas(std::min<size_t>(sizeof(T) * kCount, kVectorAlignment)) Lanes {
   using Word = std::conditional_t<sizeof(T) >= 4, T, std::conditional_t<sizeof(T) * kCount >= 4, uint32_t, uint16_t>>;
-  static constexpr int kInWord = sizeof(Word) / sizeof(T);
+  static constexpr int kInWord = sizeof(Word) / sizeof(T);  // NOLINT(bugprone-sizeof-expression)
   Word values[kCount / kInWord];
 
   /// Lane i is `make(i)`.

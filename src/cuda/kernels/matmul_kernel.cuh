@@ -37,9 +37,9 @@ struct Factor {
 
 /// An optional vector with one float for each column.
 struct PerColumn {
-  const void* data;
-  DType dtype;
-  int64_t stride;
+  const void* data = nullptr;
+  DType dtype = DType::F32;
+  int64_t stride = 0;
 
   __device__ float at(int column, float absent) const {
     return data != nullptr ? load_float(data, dtype, column * stride) : absent;
