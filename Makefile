@@ -16,7 +16,8 @@ CONFIGURE = cmake -G Ninja --log-level=WARNING -DCONVLITE_PYTHON=ON \
             -DPython_EXECUTABLE=$(VENV)/bin/python -DPython_INCLUDE_DIR=$(VENV)/headers
 NATIVE_FILES = $(shell find $(wildcard src lite c_api python test bench examples) -type f \
                  -regex '.*\.\(c\|h\|cpp\|hpp\|cu\|cuh\)')
-CARGO = cd rust && CONVLITE_LIB_DIR=$(CONVLITE_BUILD)/c_api LD_LIBRARY_PATH=$(CONVLITE_BUILD)/c_api:$$LD_LIBRARY_PATH \
+WITH_LIBRARY = LD_LIBRARY_PATH=$(CONVLITE_BUILD)/c_api$(addprefix :,$(LD_LIBRARY_PATH))
+CARGO = cd rust && CONVLITE_LIB_DIR=$(CONVLITE_BUILD)/c_api $(WITH_LIBRARY) \
         LIBCLANG_PATH=$$(echo $(VENV)/lib/python*/site-packages/clang/native) cargo
 installed = $(addprefix .venv/has-,$(1))
 
@@ -71,7 +72,7 @@ wheel: $(call installed,python cuda packaging)
 
 bench-calls: build $(call installed,test rust)
 	$(CARGO) build --release --example calls
-	LD_LIBRARY_PATH=$(CONVLITE_BUILD)/c_api python -m bench.calls build/test/convlite_calls rust/target/release/examples/calls
+	$(WITH_LIBRARY) python -m bench.calls build/test/convlite_calls rust/target/release/examples/calls
 
 clean:
 	rm -rf build dist rust/target python/convlite/*.so python/convlite/*.so.*

@@ -83,8 +83,10 @@ def add_rust(folder: Path) -> None:
         return
     usr = unpack(folder, "cargo-web", "rustc-web", "rust-web-clippy", "rustfmt-web")
     cargo = folder / "bin" / "cargo"
+    libraries = f"{usr}/lib:{usr}/lib/{MULTIARCH}:{usr.parent}/lib/{MULTIARCH}"
     cargo.write_text(
-        f'#!/bin/sh\nexport PATH="{usr}/bin:$PATH" LD_LIBRARY_PATH="{usr}/lib:{usr}/lib/{MULTIARCH}:$LD_LIBRARY_PATH"\n'
+        "#!/bin/sh\n"
+        f'export PATH="{usr}/bin:$PATH" LD_LIBRARY_PATH="{libraries}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"\n'
         'exec cargo "$@"\n'
     )
     cargo.chmod(0o755)

@@ -10,7 +10,7 @@ struct Version {
   uint32_t minor;
 };
 
-enum DeviceType : int32_t { kCpu = 1, kCuda = 2, kCudaHost = 3, kCudaManaged = 13 };
+enum DeviceType : int32_t { kNoDevice = 0, kCpu = 1, kCuda = 2, kCudaHost = 3, kCudaManaged = 13 };
 
 struct Device {
   DeviceType type;

@@ -117,7 +117,7 @@ Tensor adopt(Managed* managed, std::string_view name) {
   cvl::Tensor handle = cvl::Tensor::make(cvl_tensor_wrap, row->dtype, tensor.rank, tensor.shape, tensor.strides, device,
                                          static_cast<char*>(tensor.data) + tensor.byte_offset, kTrustedSize,
                                          delete_managed<Managed>, managed);
-  static_cast<void>(owner.release());
+  static_cast<void>(owner.release());  // NOLINT(bugprone-unused-return-value)
   return {std::move(handle), nullptr, (flags & dlpack::kReadOnly) != 0};
 }
 

@@ -162,7 +162,7 @@ impl<'a> TensorView<'a> {
 
     /// Row-major elements of any type.
     pub fn from_bytes(bytes: &'a [u8], dtype: DType, shape: &[usize]) -> Result<Self> {
-        let aligned = bytes.is_empty() || bytes.as_ptr().addr().is_multiple_of(dtype.bits().div_ceil(8));
+        let aligned = bytes.is_empty() || bytes.as_ptr().addr() % dtype.bits().div_ceil(8) == 0;
         require(aligned, || format!("the bytes are not aligned to {dtype} elements"))?;
         // SAFETY: the slice is borrowed for as long, and the library checks its size.
         unsafe { Memory::host(dtype, shape, bytes).wrap() }
