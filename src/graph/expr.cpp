@@ -70,6 +70,7 @@ Expr Expr::with_rank(int expected, std::string_view name) const {
 
 const Tensor& Expr::known() const {
   limit_table(count());
+  // NOLINTNEXTLINE(bugprone-std-exception-baseclass): it is no failure, and must pass the handlers of failures.
   if (constant() == nullptr) throw Deferral{value_};
   return *constant();
 }

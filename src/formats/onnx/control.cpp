@@ -51,7 +51,7 @@ struct Trip {
     inlined.inputs.push_back(build::scalar(graph, DType::I64, double(number)));
     inlined.inputs.push_back(build::scalar(graph, DType::Bool, 1));
     std::vector<Slot> slots;
-    for (size_t i = 0; i < inlined.inputs.size(); ++i) slots.push_back(network->add_input("", {}, {}));
+    for (size_t i = 0; i < inlined.inputs.size(); ++i) slots.push_back(network->add_input("", DType::F32, {}));
 
     Layer run{"Loop", text("trip ", number), {slots.end() - 2, slots.end()}, {}, {}, call(body.network)};
     run.inputs.insert(run.inputs.end(), slots.begin() + 2, slots.begin() + first_scanned());
@@ -80,7 +80,7 @@ struct Trip {
       results.push_back(parts.empty() ? graph.add_constant(nothing_scanned(scan)) : stack(parts, 0).value());
     }
     const auto network = std::make_shared<Network>();
-    for (size_t i = 0; i < results.size(); ++i) network->add_input("", {}, {});
+    for (size_t i = 0; i < results.size(); ++i) network->add_input("", DType::F32, {});
     network->outputs = network->inputs;
     return {network, results};
   }

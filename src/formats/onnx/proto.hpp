@@ -27,7 +27,7 @@ struct TensorData {
 };
 
 struct Attribute {
-  enum class Type : int64_t { Float = 1, Int, String, Tensor, Graph, Floats, Ints, Strings };
+  enum class Type : int64_t { Undefined, Float, Int, String, Tensor, Graph, Floats, Ints, Strings };
   Text name;
   Type type = {};
   Text reference;  ///< The calling node's attribute that this stands for, in a function's body.

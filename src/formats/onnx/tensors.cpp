@@ -11,6 +11,7 @@ namespace {
 uint64_t byte_count(std::string_view key, std::string_view digits) {
   uint64_t value = 0;
   const char* end = digits.data() + digits.size();
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it is given the end.
   const std::from_chars_result parsed = std::from_chars(digits.data(), end, value);
   require(parsed.ec == std::errc{} && parsed.ptr == end, "its external ", key, " \"", digits, "\" is not a number");
   return value;

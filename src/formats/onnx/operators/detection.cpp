@@ -12,6 +12,7 @@ Results with_true_positions(Expr mask, Expr data, const std::function<Expr(Expr 
       to_lowering([=](const Operands& in) { return finish(make(ops::TopK{0, in[0].integer()}, {in[1]}), in[2]); });
   const bool floats_are_exact = mask.count() <= 1 << 24;  // Their sums have the faster kernels.
   const Expr count = mask.cast(floats_are_exact ? DType::F32 : DType::I64).reduce(Reduction::Sum, {0});
+  // NOLINTNEXTLINE(bugprone-std-exception-baseclass): it is no failure, and must pass the handlers of failures.
   if (count.constant() == nullptr) throw Deferral{count.value(), resume, {mask.value(), data.value()}};
   return Expr(mask.graph(), resume(mask.graph(), {count.value(), mask.value(), data.value()})[0]);
 }
