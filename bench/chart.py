@@ -12,7 +12,7 @@ def draw(rows: list[tuple[str, str, str, str]]) -> str:
     bottom = TOP + LINE * len(rows)
     parts = [
         '<rect width="100%" height="100%" fill="white"/>',
-        '<text x="10" y="22" font-weight="bold">H100: speed relative to the faster of fused cuDNN and torch.compile</text>',
+        '<text x="10" y="22" font-weight="bold">H100: speed relative to the faster of cuDNN and torch.compile</text>',
         f'<text x="{LEFT + UNIT}" y="{TOP - 6}" text-anchor="middle">the peer</text>',
     ]
     for index, (network, batch, precision, ratio) in enumerate(rows):
