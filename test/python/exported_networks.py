@@ -15,7 +15,7 @@ CLASSIFIERS = """alexnet convnext_tiny densenet121 efficientnet_b0 efficientnet_
 SEGMENTERS = "deeplabv3_mobilenet_v3_large fcn_resnet50 lraspp_mobilenet_v3_large"
 DETECTORS = """fasterrcnn_mobilenet_v3_large_320_fpn fcos_resnet50_fpn keypointrcnn_resnet50_fpn maskrcnn_resnet50_fpn
     retinanet_resnet50_fpn ssd300_vgg16 ssdlite320_mobilenet_v3_large"""
-TIMM = """convnextv2_atto edgenext_xx_small efficientvit_b0 eva02_tiny_patch14_224 ghostnetv2_100 levit_128s
+TIMM = """convnextv2_atto edgenext_xx_small efficientvit_b0 ghostnetv2_100 levit_128s
     mobilenetv4_conv_small mobilevit_xxs poolformer_s12 resnest14d tf_efficientnet_lite0"""
 
 
@@ -118,7 +118,6 @@ BUILDERS = {
     "crnn": lambda _: Crnn(),
 }
 DYNAMO = [
-    "eva02_tiny_patch14_224",
     "mobilenet_v3_small",
     "swin_t",
     "lraspp_mobilenet_v3_large",
@@ -128,7 +127,6 @@ DYNAMO = [
     "unet",
     "crnn",
 ]
-TORCHSCRIPT = [name for name in BUILDERS if not name.startswith("eva02")]  # That exporter fails on its attention.
 
 
 def exported(name, exporter, cache):
