@@ -25,8 +25,9 @@ macro_rules! call {
 /// As `call`, and gives what the function writes to its last parameter.
 macro_rules! call_for {
     ($function:ident($($argument:expr),* $(,)?)) => {{
-        let mut result = Default::default();
-        $crate::ffi::call!($function($($argument,)* &mut result)).map(|()| result)
+        let mut result = std::mem::MaybeUninit::uninit();
+        // SAFETY: a call that succeeds has written its out-parameter.
+        $crate::ffi::call!($function($($argument,)* result.as_mut_ptr())).map(|()| unsafe { result.assume_init() })
     }};
 }
 
