@@ -69,6 +69,8 @@ Comparison compare_with_reference(const std::shared_ptr<const Model>& model, std
     start.outputs.clear();
     add_outputs(start, start.layers.emplace_back(layer));
     if (start.outputs.empty()) continue;
+    // A layer whose only use is as an output may write float32 directly, and hide an overflow of its own type.
+    add_outputs(start, layer);
     const double error = std::ranges::max(errors_of(std::make_shared<Model>(start, *model), inputs, expected));
     if (error <= tolerance) continue;
     comparison.departure = {layer.kind, layer.name, error};
