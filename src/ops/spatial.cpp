@@ -3,12 +3,15 @@
 #include <cmath>
 #include <limits>
 
+#include "ops/integer.hpp"
+
 namespace convlite::ops {
 
 Types Pool::infer(InputTypes in) const {
   const Shape& x = in[0].shape;
   require(x.rank() == 4, "input ", x, " must have 4 axes");
-  require(is_float(in[0].dtype), "input is ", in[0].dtype, ", not a float type");
+  require(is_float(in[0].dtype) || (kind == Kind::Max && is_byte(in[0].dtype)), "input is ", in[0].dtype,
+          ", not a float type");
   return {{in[0].dtype, {x[0], x[1], window.y.output_size(x[2], ceil), window.x.output_size(x[3], ceil)}}};
 }
 
@@ -36,12 +39,14 @@ void Pool::reference(const Tensors& in, const Tensors& out) const {
 Types Resample::infer(InputTypes in) {
   const Shape& x = in[kImage].shape;
   require(x.rank() == 4, "input ", x, " must have 4 axes");
-  require(is_float(in[kImage].dtype), "input is ", in[kImage].dtype, ", not a float type");
   for (const int table : {kRows, kColumns}) {
     const Shape& shape = in[table].shape;
     require(in[table].dtype == DType::I32 && shape.rank() == 2 && in[table + 1] == TensorType{DType::F32, shape},
             "tables ", in[table], " and ", in[table + 1], " must be int32 and float32 matrices of one shape");
   }
+  const bool copies = in[kRows].shape[1] == 1 && in[kColumns].shape[1] == 1;
+  require(is_float(in[kImage].dtype) || (copies && is_byte(in[kImage].dtype)), "input is ", in[kImage].dtype,
+          ", not a float type");
   const Shape result{x[0], x[1], in[kRows].shape[0], in[kColumns].shape[0]};
   require(x.count() > 0 || result.count() == 0, "cannot resize the empty input ", x);
   return {{in[kImage].dtype, result}};
