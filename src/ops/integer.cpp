@@ -1,14 +1,12 @@
 #include "ops/integer.hpp"
 
-#include <cmath>
-
 #include "ops/conv.hpp"
 
 namespace convlite::ops {
 namespace {
 
 void validate(const Quantisation& grid) {
-  require(grid.is_valid(), "scale ", grid.scale, " and zero point ", grid.zero_point, " of ", grid.dtype,
+  require(grid.suits_bytes(), "scale ", grid.scale, " and zero point ", grid.zero_point, " of ", grid.dtype,
           " are no 8-bit quantisation");
 }
 
@@ -35,15 +33,6 @@ int64_t window_sum(const IntegerConv& conv, const Tensors& in, const std::vector
 
 }  // namespace
 
-bool Quantisation::is_valid() const {
-  return is_byte(dtype) && std::isnormal(scale) && scale > 0 && zero_point >= lowest() && zero_point <= highest();
-}
-
-int32_t Quantisation::quantise(double real) const {
-  if (std::isnan(real)) return zero_point;
-  return int32_t(std::clamp<double>(double(std::nearbyint(float(real) / scale)) + zero_point, lowest(), highest()));
-}
-
 Types Quantise::infer(InputTypes in) const {
   validate(to);
   require(is_float(in[0].dtype), "input is ", in[0].dtype, ", not a float type");
@@ -63,6 +52,20 @@ Types Dequantise::infer(InputTypes in) const {
 
 void Dequantise::reference(const Tensors& in, const Tensors& out) const {
   for_each_index(out[0].shape, [&](const Shape& at) { out[0].set_real(at, from.dequantise(in[0].integer(at))); });
+}
+
+Types DequantiseConstant::infer(InputTypes in) {
+  const TensorType result{DType::F32, in[kIntegers].shape};
+  require(is_byte(in[kIntegers].dtype), "input is ", in[kIntegers].dtype, ", not an 8-bit integer type");
+  require(in[kScales] == result && in[kZeroPoints] == result, "scales and zero points are ", in[kScales], " and ",
+          in[kZeroPoints], ", not ", result);
+  return {result};
+}
+
+void DequantiseConstant::reference(const Tensors& in, const Tensors& out) {
+  for_each_index(out[0].shape, [&](const Shape& at) {
+    out[0].set_real(at, (in[kIntegers].real(at) - in[kZeroPoints].real(at)) * in[kScales].real(at));
+  });
 }
 
 Types Lookup::infer(InputTypes in) {

@@ -2,32 +2,10 @@
 #pragma once
 
 #include "ops/epilogue.hpp"
+#include "ops/quantisation.hpp"
 #include "ops/window.hpp"
 
 namespace convlite::ops {
-
-constexpr bool is_byte(DType dtype) { return dtype == DType::I8 || dtype == DType::U8; }
-/// The least value of I8 or U8. The greatest is 255 more.
-constexpr int32_t lowest_byte(DType dtype) { return dtype == DType::I8 ? -128 : 0; }
-
-/// A grid of 256 real numbers: real = (integer − zero_point)·scale.
-struct Quantisation {
-  DType dtype = DType::U8;  ///< I8 or U8
-  float scale = 1;          ///< Positive and normal.
-  int32_t zero_point = 0;   ///< A value of `dtype`.
-
-  auto attributes() const { return std::tie(dtype, scale, zero_point); }
-  bool operator==(const Quantisation&) const = default;
-
-  bool is_valid() const;
-  int32_t lowest() const { return lowest_byte(dtype); }
-  int32_t highest() const { return lowest() + 255; }
-  /// The same grid, counted in I8 or U8.
-  Quantisation in(DType other) const { return {other, scale, zero_point - lowest() + lowest_byte(other)}; }
-  /// As ONNX rounds: a float32 quotient, ties to even, saturating. What NaN gives is left to each kernel.
-  int32_t quantise(double real) const;
-  double dequantise(int64_t integer) const { return double(integer - zero_point) * scale; }
-};
 
 /// From any float type.
 struct Quantise {
@@ -48,6 +26,17 @@ struct Dequantise {
   auto attributes() const { return std::tie(from, to); }
   Types infer(InputTypes in) const;
   void reference(const Tensors& in, const Tensors& out) const;
+};
+
+/// (integers − zero points)·scales in float32, for constants of one shape, of which the last two are float32 and often
+/// broadcast. A graph does not fold it, so that weights reach an `IntegerConv` without ever being floats.
+struct DequantiseConstant {
+  static constexpr std::string_view kName = "DequantiseConstant";
+  enum Input : int { kIntegers, kScales, kZeroPoints };
+
+  static auto attributes() { return std::tie(); }
+  static Types infer(InputTypes in);
+  static void reference(const Tensors& in, const Tensors& out);
 };
 
 /// Any function of one 8-bit tensor. The table has 256 entries of I8 or U8, which is the result's type. An element's

@@ -2,21 +2,9 @@
 #pragma once
 
 #include "ops/op.hpp"
+#include "ops/quantisation.hpp"
 
 namespace convlite::ops {
-
-/// Integers q that stand for scale · (q − zero_point).
-struct Quantisation {
-  DType dtype = DType::I8;  ///< A signed or unsigned type of 4 or 8 bits, or int32.
-  float scale = 1;
-  int32_t zero_point = 0;
-
-  auto attributes() const { return std::tie(dtype, scale, zero_point); }
-  int64_t lowest() const { return is_signed_integer(dtype) ? -(int64_t{1} << (bit_width(dtype) - 1)) : 0; }
-  int64_t highest() const { return lowest() + (int64_t{1} << bit_width(dtype)) - 1; }
-  /// The type of a tensor that holds them. Four-bit elements lie in pairs in bytes, and each row starts on a byte.
-  DType storage() const { return bit_width(dtype) == 4 ? DType::U8 : dtype; }
-};
 
 /// One side is planes of [N, C, H, W]. The other is [N, G·B, H, W, block], in which each of G groups of channels is
 /// padded to B whole blocks, or with a block of zero [N, H, W, C]. Padding holds the zero point.

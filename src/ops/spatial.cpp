@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "ops/integer.hpp"
+#include "ops/quantisation.hpp"
 
 namespace convlite::ops {
 
