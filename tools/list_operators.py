@@ -10,6 +10,7 @@ import convlite
 ONLY_IN_FILES = [
     "If",
     "Loop",
+    "Scan",
     "ConcatFromSequence",
     "SequenceAt",
     "SequenceConstruct",

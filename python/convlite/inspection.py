@@ -42,7 +42,7 @@ class Comparison(NamedTuple):
 
 
 def operators() -> list[str]:
-    """The operators that `Graph.add` takes. A file may also use If, Loop and some on sequences."""
+    """The operators that `Graph.add` takes. A file may also use If, Loop, Scan and some on sequences."""
     return _native.operator_names()
 
 

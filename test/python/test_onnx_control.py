@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx_models import make_model, onnx, parse, random, targets
+from onnx_models import make_model, one_node, onnx, parse, random, targets
 
 import convlite
 
@@ -55,6 +55,43 @@ def test_an_endless_loop_is_refused(target):
     }""")
     with pytest.raises(convlite.UnsupportedError, match="a loop is limited to 4096 trips"):
         target.load(model)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "scan_input_axes=[1, 0]",
+        "scan_input_axes=[-2, 0], scan_input_directions=[1, 0]",
+        "scan_input_axes=[1, 0], scan_output_axes=[-1, 1], scan_output_directions=[0, 1]",
+    ],
+)
+def test_scan_carries_states_along_any_axes(options, target):
+    model = parse(f"""g (float[2,3] h, float[2,T,3] x, float[T,3] b, float[3,3] w)
+        => (float[] last, float[] y, float[] z) {{
+        last, y, z = Scan(h, x, b) <num_scan_inputs=2, {options},
+            body = step (float[2,3] old, float[2,3] row, float[3] shift) => (float[] new, float[] seen, float[] n) {{
+                mixed = MatMul(old, w)
+                seen = Sum(mixed, row, shift)
+                new = Tanh(seen)
+                n = Neg(shift)
+            }}
+        >
+    }}""")
+    feeds = ({"h": random(2, 3), "x": random(2, t, 3), "b": random(t, 3), "w": random(3, 3)} for t in (1, 5))
+    target.assert_agrees(model, *feeds)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64, np.int8])
+@pytest.mark.parametrize("options", [{}, {"sorted": 0}, {"axis": 0}, {"axis": -1, "sorted": 0}])
+def test_unique(options, dtype, target):
+    arrays = [random(*shape, low=-2, high=2).astype(np.int8).astype(dtype) for shape in [(40, 2), (2, 40), (1, 1)]]
+    model, _ = one_node("Unique", arrays[0], outputs=[dtype, np.int64, np.int64, np.int64], **options)
+    target.assert_agrees(model, *({"x0": x} for x in arrays))
+
+
+def test_unique_of_nothing(target):
+    model, inputs = one_node("Unique", random(0), outputs=[np.float32, np.int64, np.int64, np.int64])
+    assert [y.shape for y in target.load(model).run(inputs)] == [(0,)] * 4
 
 
 def test_functions_take_attributes_and_omitted_inputs(target):

@@ -30,6 +30,20 @@ Inlining import_if(const NodeSpec& node, const Subgraphs& graphs) {
   };
 }
 
+/// What a body's output makes when there are no trips.
+Tensor nothing_scanned(const Port& port) {
+  Shape shape{0};
+  for (const int64_t size : port.shape.value_or(Shape{})) shape.push_back(std::max<int64_t>(size, 0));
+  return Tensor::empty({port.dtype, shape});
+}
+
+/// Joins every `step`th value from `first` on along a new first axis.
+Expr stack_trips(Graph& graph, const Values& values, size_t first, int step, const Port& port) {
+  std::vector<Expr> parts;
+  for (size_t i = first; i < values.size(); i += step) parts.emplace_back(graph, values[i]);
+  return parts.empty() ? build::constant(graph, nothing_scanned(port)) : stack(parts, 0);
+}
+
 /// One trip round a loop, which inlines the body and then the next trip. Its inputs are the limit, the condition, the
 /// carried tensors, the captured ones, and the scan outputs of every trip so far.
 struct Trip {
@@ -75,21 +89,13 @@ struct Trip {
   Inlined finish(Graph& graph, const Values& inputs) const {
     Values results = part_of(inputs, 2, carried);
     for (int scan = 0; scan < scans; ++scan) {
-      std::vector<Expr> parts;
-      for (size_t i = first_scanned() + scan; i < inputs.size(); i += scans) parts.emplace_back(graph, inputs[i]);
-      results.push_back(parts.empty() ? graph.add_constant(nothing_scanned(scan)) : stack(parts, 0).value());
+      const Port& port = body.network->outputs[1 + carried + scan];
+      results.push_back(stack_trips(graph, inputs, first_scanned() + scan, scans, port).value());
     }
     const auto network = std::make_shared<Network>();
     for (size_t i = 0; i < results.size(); ++i) network->add_input("", DType::F32, {});
     network->outputs = network->inputs;
     return {network, results};
-  }
-
-  Tensor nothing_scanned(int scan) const {
-    const Port& port = body.network->outputs[1 + carried + scan];
-    Shape shape{0};
-    for (const int64_t size : port.shape.value_or(Shape{})) shape.push_back(std::max<int64_t>(size, 0));
-    return Tensor::empty({port.dtype, shape});
   }
 };
 
@@ -106,6 +112,91 @@ Inlining import_loop(const Subgraphs& graphs) {
   };
 }
 
+/// How one of a Scan's tensors runs through time.
+struct TimeAxis {
+  int64_t axis = 0;
+  bool backwards = false;
+
+  /// For `role` "input" or "output".
+  static std::vector<TimeAxis> read(NodeSpec& node, std::string_view role, size_t count) {
+    const auto list = [&](std::string_view suffix) {
+      const std::string name = text("scan_", role, suffix);
+      const Integers values = node.has(name) ? node.integers(name) : Integers(count);
+      require(values.size() == count, name, " has ", values.size(), " values, not ", count);
+      return values;
+    };
+    const Integers axes = list("_axes");
+    const Integers directions = list("_directions");
+    std::vector<TimeAxis> result;
+    for (size_t i = 0; i < count; ++i) result.push_back({axes[i], directions[i] != 0});
+    return result;
+  }
+};
+
+/// Inlines the body once for each slice of the scanned inputs, and then a layer that joins what the trips gave.
+struct Scan {
+  Subgraph body;
+  int states = 0;
+  std::vector<TimeAxis> reads;
+  std::vector<TimeAxis> writes;
+
+  Inlined operator()(Graph& graph, const Values& inputs) const {
+    const int64_t trips = Expr(graph, inputs[states]).size(reads[0].axis);
+    if (trips > kMostTrips) fail(ErrorCode::Unsupported, "a scan is limited to ", kMostTrips, " trips");
+    const auto network = std::make_shared<Network>();
+    Inlined inlined{network, {}};
+    const auto pass_in = [&](Value value) {
+      inlined.inputs.push_back(value);
+      return network->add_input("", DType::F32, {});
+    };
+    std::vector<Slot> slots;
+    for (const Value input : inputs) slots.push_back(pass_in(input));
+
+    Layer join{"Scan", "results", {slots.begin(), slots.begin() + states}, {}, std::bind_front(&Scan::finish, *this)};
+    for (int64_t trip = 0; trip < trips; ++trip) {
+      Layer run{"Scan", text("trip ", trip), slots, {}, {}, call(body.network)};
+      std::copy_n(join.inputs.begin(), states, run.inputs.begin());
+      for (size_t i = 0; i < reads.size(); ++i) {
+        const Expr x(graph, inputs[states + i]);
+        require(x.size(reads[i].axis) == trips, "its scanned inputs have ", trips, " and ", x.size(reads[i].axis),
+                " slices");
+        run.inputs[states + i] = pass_in(x.at(reads[i].axis, reads[i].backwards ? trips - 1 - trip : trip).value());
+      }
+      for (size_t i = 0; i < states + writes.size(); ++i) run.outputs.push_back(network->add_slot());
+      std::copy_n(run.outputs.begin(), states, join.inputs.begin());
+      join.inputs.insert(join.inputs.end(), run.outputs.begin() + states, run.outputs.end());
+      network->layers.push_back(std::move(run));
+    }
+    for (size_t i = 0; i < states + writes.size(); ++i)
+      network->outputs.push_back({"", join.outputs.emplace_back(network->add_slot())});
+    network->layers.push_back(std::move(join));
+    return inlined;
+  }
+
+  /// From the last states, followed by every trip's scan outputs.
+  Values finish(Graph& graph, const Values& values) const {
+    Values results = part_of(values, 0, states);
+    for (size_t i = 0; i < writes.size(); ++i) {
+      const Expr all = stack_trips(graph, values, states + i, int(writes.size()), body.network->outputs[states + i]);
+      results.push_back((writes[i].backwards ? all.flip(0) : all).move_axis(0, writes[i].axis).value());
+    }
+    return results;
+  }
+};
+
+Inlining import_scan(NodeSpec& node, const Subgraphs& graphs) {
+  if (node.opset < 9) fail(ErrorCode::Unsupported, "its batched form of opset 8 is not supported");
+  const Subgraph& body = graph_named(graphs, "body");
+  const int64_t scanned = node.integer("num_scan_inputs");
+  require(scanned > 0 && scanned <= body.first_captured, "num_scan_inputs is ", scanned, ", but it has ",
+          body.first_captured, " inputs");
+  const int states = body.first_captured - int(scanned);
+  const int written = int(body.network->outputs.size()) - states;
+  require(declared_inputs(body) == body.first_captured && written >= 0, "its body must have ", body.first_captured,
+          " inputs and at least ", states, " outputs");
+  return Scan{body, states, TimeAxis::read(node, "input", scanned), TimeAxis::read(node, "output", written)};
+}
+
 }  // namespace
 
 Inlining call(std::shared_ptr<const Network> network) {
@@ -113,10 +204,13 @@ Inlining call(std::shared_ptr<const Network> network) {
 }
 
 Inlining import_control(std::string_view name, NodeSpec& node, const Subgraphs& graphs) {
-  if (name != "If" && name != "Loop") return {};
-  node.refuse_unread();
+  if (name != "If" && name != "Loop" && name != "Scan") return {};
   require(graphs.size() <= (name == "If" ? 2 : 1), "it has too many graphs");
-  return name == "If" ? import_if(node, graphs) : import_loop(graphs);
+  Inlining inlining = name == "If"     ? import_if(node, graphs)
+                      : name == "Loop" ? import_loop(graphs)
+                                       : import_scan(node, graphs);
+  node.refuse_unread();
+  return inlining;
 }
 
 }  // namespace convlite::onnx

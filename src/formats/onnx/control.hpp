@@ -17,7 +17,7 @@ using Subgraphs = std::map<std::string_view, Subgraph>;
 /// Gives a network the layer's inputs as they are.
 Inlining call(std::shared_ptr<const Network> network);
 
-/// If or Loop; none for any other operator.
+/// If, Loop or Scan; none for any other operator.
 Inlining import_control(std::string_view name, NodeSpec& node, const Subgraphs& graphs);
 
 }  // namespace convlite::onnx
