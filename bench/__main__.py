@@ -30,6 +30,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--rounds", type=int, default=7, help="how many turns each engine gets")
     add("--threads", type=int, default=2, help="for every engine on the CPU")
     add("--avx2", action="store_true", help="hold convlite and OpenVINO to AVX2; ONNX Runtime has no such setting")
+    add("--wide", action="store_true", help="on the CPU, the tests' other float networks, beside ONNX Runtime")
     add("--start", action="store_true", help="on the CPU, measure the time to a first result, and peak memory")
     return parser
 
@@ -47,10 +48,9 @@ def _suite(options: argparse.Namespace) -> Suite:
         os.environ.update(CONVLITE_CPU="avx2", ONEDNN_MAX_CPU_ISA="AVX2")
     measure = cpu.measure_start if options.start else cpu.measure
     title = f"{'Starting' if options.start else 'Milliseconds'} on {options.threads} threads of {cpu.processor()}"
-    peers = ("openvino",) if options.avx2 else cpu.PEERS
-    return Suite(
-        title, cpu.ROWS, peers, "fp32", functools.partial(measure, threads=options.threads, rounds=options.rounds)
-    )
+    peers = ("openvino",) if options.avx2 else ("onnxruntime",) if options.wide else cpu.PEERS
+    timer = functools.partial(measure, threads=options.threads, rounds=options.rounds)
+    return Suite(title, cpu.WIDE_ROWS if options.wide else cpu.ROWS, peers, "fp32", timer)
 
 
 def _row(text: str, batch: int, precision: str) -> Row:

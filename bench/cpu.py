@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import zoo
+from . import trained, zoo
 from .cpu_engines import RefusedError, Run, open_engine
 from .results import Result, Row, checked_error
 
@@ -23,6 +23,11 @@ PEERS = ("onnxruntime", "openvino")
 ROWS = (
     *("resnet50", "resnet18", "mobilenet_v2", "efficientnet_b0", "yolov4", "yolov4-tiny", "centernet_dcn"),
     *("yolox_nano", "fastestdet", "ultraface_rfb_320", "deeplabv3_257_nhwc", "super_resolution_10"),
+)
+# Every other float network that the tests hold.
+WIDE_ROWS = (
+    *("convnext_tiny", "vit_b_16", "yunet_n_dynamic", "ppocrv3_text_det", "squeezenet_fp16", "mnist_8"),
+    *zoo.EXPORTS,
 )
 TURN_SECONDS = 0.1
 PAUSE_SECONDS = 0.06  # Lets the last engine's threads stop spinning.
@@ -44,7 +49,8 @@ def measure(row: Row, peers: Sequence[str], threads: int, rounds: int) -> list[R
         with contextlib.suppress(RefusedError):
             engines[name] = open_engine(name, path, threads, row.precision, x.shape)
     reference = engines.get("onnxruntime") or open_engine("onnxruntime", path, threads, "fp32", x.shape)
-    error = checked_error(row, engines["convlite"](x), reference(x))
+    outputs = (trained.by_head(row.network, run(x)) for run in (engines["convlite"], reference))
+    error = checked_error(row._replace(precision="fp16") if x.dtype == np.float16 else row, *outputs)
     samples: dict[str, list[float]] = {name: [] for name in engines}
     for _ in range(rounds):
         for name, run in engines.items():
@@ -70,13 +76,15 @@ def measure_start(row: Row, peers: Sequence[str], threads: int, rounds: int) -> 
     return results
 
 
-def _problem(row: Row) -> tuple[Path, NDArray[np.float32]]:
-    import onnx
+def _problem(row: Row) -> tuple[Path, NDArray[Any]]:
+    import convlite
 
     path = zoo.onnx_file(row.network)
-    dimensions = onnx.load(path).graph.input[0].type.tensor_type.shape.dim
-    shape = (row.batch, *(dimension.dim_value for dimension in dimensions[1:]))
-    return path, np.random.default_rng(0).random(shape, dtype=np.float32)
+    if row.network in trained.TRAINED:
+        (picture,) = trained.trained_feeds(zoo.data_folder(), row.network)[0].values()
+        return path, picture.repeat(row.batch, 0)
+    sizes = convlite.describe(path).inputs[0].shape or ()
+    return path, np.random.default_rng(0).random((row.batch, *(size or 1 for size in sizes[1:])), dtype=np.float32)
 
 
 def _turn(run: Run, x: NDArray[Any]) -> list[float]:

@@ -47,7 +47,8 @@ def checked_error(row: Row, outputs: Arrays, reference: Arrays) -> float:
     for output, wanted in zip(outputs, reference, strict=True):
         if output.shape != wanted.shape:
             raise WrongOutputError(f"an output has shape {output.shape}, not {wanted.shape}")
-        errors.append(np.linalg.norm(output.astype(np.float64) - wanted) / np.linalg.norm(wanted.astype(np.float64)))
+        difference = np.linalg.norm(output.astype(np.float64) - wanted)
+        errors.append(difference and difference / np.linalg.norm(wanted.astype(np.float64)))
     error = float(np.max(errors))
     if not error <= TOLERANCES[row.precision]:
         raise WrongOutputError(f"the error is {error:.2g}, past {TOLERANCES[row.precision]:g}")

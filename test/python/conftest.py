@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import bench  # noqa: F401 (It turns the oracles' usage reports off.)
 import pytest
 
 import convlite
@@ -30,14 +31,6 @@ def data():
     folder = Path(os.environ.get("CONVLITE_DATA", ROOT.parent / "shared" / "data"))
     if not folder.is_dir():
         pytest.skip(f"needs the test data in {folder}, or in $CONVLITE_DATA")
-    return folder
-
-
-@pytest.fixture(scope="session")
-def zoo_cache():
-    """The folder in which the zoo's seeded models are kept between runs."""
-    folder = Path(os.environ.get("CONVLITE_ZOO", ROOT / "build" / "zoo"))
-    folder.mkdir(parents=True, exist_ok=True)
     return folder
 
 
