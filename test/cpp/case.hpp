@@ -25,6 +25,8 @@ class Maker {
     return graph.add_constant(random({dtype, shape}, low, high));
   }
   Tensor random(const TensorType& type, double low, double high);
+  /// Uniform over all 256 values of I8 or U8.
+  Tensor random_bytes(const TensorType& type);
 
   Graph& graph;
   const DType dtype;
@@ -36,6 +38,12 @@ class Maker {
   std::mt19937 engine_{1};  // NOLINT(bugprone-random-generator-seed)
 };
 
+/// A result that was rounded to a grid may fall on the other side of a near tie than the reference's.
+struct Ties {
+  double step = 0;      ///< How far off it then is, in the output's units.
+  double share = 2e-4;  ///< Of the elements that may be, besides one.
+};
+
 struct Case {
   std::string name;
   std::function<Values(Maker&)> build;
@@ -43,6 +51,9 @@ struct Case {
   int64_t reduction = 1;
   /// Run with float32 only: for cases whose operands have types of their own.
   bool one_type = false;
+  /// Run once on every target, whatever float types it lists: for cases in 8-bit integers.
+  bool in_integers = false;
+  Ties ties = {};
 };
 using Cases = std::vector<Case>;
 

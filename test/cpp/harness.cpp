@@ -20,6 +20,12 @@ Tensor Maker::random(const TensorType& type, double low, double high) {
   return tensor;
 }
 
+Tensor Maker::random_bytes(const TensorType& type) {
+  Tensor tensor = Tensor::empty(type);
+  std::generate_n(tensor.as<uint8_t>(), type.shape.count(), [&] { return uint8_t(engine_()); });
+  return tensor;
+}
+
 Family::Family(std::string_view family_name, Cases (*family_make)()) : name(family_name), make(family_make) {
   all().push_back(*this);
 }
@@ -92,7 +98,7 @@ double tolerance(DType dtype, int64_t reduction) {
 }
 
 /// Empty if they agree, and otherwise the worst element.
-std::string compare(const Tensor& actual, const Tensor& expected, double allowed) {
+std::string compare(const Tensor& actual, const Tensor& expected, double allowed, const Ties& ties) {
   if (TensorType(actual) != TensorType(expected))
     return text("got ", TensorType(actual), ", not ", TensorType(expected));
   if (!is_float(actual.dtype) && actual.integers() == expected.integers()) return {};
@@ -102,9 +108,11 @@ std::string compare(const Tensor& actual, const Tensor& expected, double allowed
   double typical = 0;
   for (const double value : wanted)
     typical += std::isfinite(value) ? std::min(std::abs(value), 1e3) / double(wanted.size()) : 0;
-  std::string report = is_float(actual.dtype) ? "" : "the integers differ";
-  double worst = is_float(actual.dtype) ? allowed : 0;
+  if (!is_float(actual.dtype)) allowed = 0;
+  std::string report = is_float(actual.dtype) || ties.step > 0 ? "" : "the integers differ";
+  double worst = allowed;
   int64_t wrong = 0;
+  auto spare_ties = int64_t(1 + ties.share * double(got.size()));
   size_t i = 0;
   for_each_index(actual.shape, [&](const Shape& at) {
     const double a = got[i];
@@ -112,7 +120,8 @@ std::string compare(const Tensor& actual, const Tensor& expected, double allowed
     if (a == b || (std::isnan(a) && std::isnan(b))) return;
     const double error =
         std::isfinite(a) && std::isfinite(b) ? std::abs(a - b) / (std::abs(b) + 1.25 * typical) : INFINITY;
-    wrong += error > allowed ? 1 : 0;
+    if (error <= allowed || (std::abs(a - b) <= 1.01 * ties.step && spare_ties-- > 0)) return;
+    ++wrong;
     if (error <= worst) return;
     worst = error;
     report = text("at ", at, " got ", a, ", not ", b);
@@ -139,7 +148,7 @@ class CaseTest final : public testing::Test {
     } catch (const Error& error) {
       GTEST_SKIP() << error.what();
     }
-    for (const DType dtype : target_.dtypes) {
+    for (const DType dtype : case_.in_integers ? std::vector{DType::F32} : target_.dtypes) {
       if (case_.one_type && dtype != DType::F32) continue;
       Constants constants;
       Graph graph(constants);
@@ -188,7 +197,8 @@ class CaseTest final : public testing::Test {
       FAIL() << error.what() << "\n  " << launches_;
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
-      const std::string report = compare(outputs[i], instance.expected[i], tolerance(instance.dtype, case_.reduction));
+      const std::string report =
+          compare(outputs[i], instance.expected[i], tolerance(instance.dtype, case_.reduction), case_.ties);
       EXPECT_TRUE(report.empty()) << "output " << i << " " << report << "\n  " << launches_;
     }
   }
@@ -240,6 +250,7 @@ void register_cases(const std::vector<Target>& targets) {
   for (const Target& target : targets) {
     for (const Family& family : Family::all()) {
       for (const Case& each : family.make()) {
+        if (target.dtypes.empty() && !each.in_integers) continue;
         testing::RegisterTest(text(target.name, "/", family.name).c_str(), each.name.c_str(), nullptr, nullptr,
                               __FILE__, __LINE__, [=]() -> testing::Test* { return new CaseTest(target, each); });
       }

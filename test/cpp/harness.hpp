@@ -13,7 +13,7 @@ namespace convlite::test {
 struct Target {
   std::string name;
   std::string device;
-  std::vector<DType> dtypes;
+  std::vector<DType> dtypes;  ///< None if only its integer kernels set it apart.
   /// Called with true before a test and false after it, to force an instruction set.
   std::function<void(bool)> select = [](bool) {};
 };
