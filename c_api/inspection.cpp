@@ -23,12 +23,6 @@ struct cvl_comparison {
 
 namespace {
 
-/// Null past the last.
-template <class Items>
-const typename Items::value_type* item_at(const Items& items, size_t index) {
-  return index < items.size() ? &*std::next(items.begin(), ptrdiff_t(index)) : nullptr;
-}
-
 const char* text_at(const std::vector<std::string>& texts, size_t index) {
   return index < texts.size() ? texts[index].c_str() : nullptr;
 }

@@ -1,5 +1,6 @@
 #include "c_api/model.hpp"
 
+#include "formats/onnx/writer.hpp"
 #include "lite/load.hpp"
 
 using namespace convlite;
@@ -21,9 +22,7 @@ size_t find_port(const std::vector<cvl_port>& ports, std::string_view role, cons
 }
 
 const std::pair<const std::string, std::string>* note_at(const cvl_model* model, size_t index) {
-  if (model == nullptr) return nullptr;
-  const auto& notes = model->model->network().metadata;
-  return index < notes.size() ? &*std::next(notes.begin(), ptrdiff_t(index)) : nullptr;
+  return model != nullptr ? item_at(model->model->network().metadata, index) : nullptr;
 }
 
 Bytes copy_of(const void* data, size_t bytes, const char* name) {
@@ -113,6 +112,13 @@ const char* cvl_model_metadata_key(const cvl_model* model, size_t index) {
 const char* cvl_model_metadata_value(const cvl_model* model, size_t index) {
   const auto* note = note_at(model, index);
   return note != nullptr ? note->second.c_str() : nullptr;
+}
+
+cvl_status cvl_model_to_onnx(const cvl_model* model, cvl_tensor** file) {
+  return create(file, "file", [&] {
+    const auto bytes = std::make_shared<std::string>(onnx::write(need(model, "model").model->network()));
+    return Tensor{Layout::row_major({DType::U8, {std::ssize(*bytes)}}), bytes->data(), bytes};
+  });
 }
 
 cvl_status cvl_model_run(const cvl_model* model, const cvl_tensor* const* inputs, size_t input_count,

@@ -3,6 +3,7 @@
 #include "lite/places.hpp"
 #include "lite/vision/classifier.hpp"
 #include "lite/vision/detector.hpp"
+#include "lite/vision/preprocessor.hpp"
 #include "lite/vision/presets.hpp"
 #include "lite/vision/segmenter.hpp"
 
@@ -20,6 +21,9 @@ struct cvl_detector {
 };
 struct cvl_segmenter {
   vision::Segmenter task;
+};
+struct cvl_preprocessor {
+  vision::Preprocessor task;
 };
 struct cvl_predictions {
   std::vector<cvl_prediction> items;
@@ -43,7 +47,11 @@ const char* class_name(const Handle* handle, size_t label) {
   return handle != nullptr && label < handle->task.names().size() ? handle->task.names()[label].c_str() : nullptr;
 }
 
-cvl_tensor to_handle(const Tensor& mask) { return {mask}; }
+const vision::Options::value_type* setting_at(const cvl_preprocessor* preprocessor, size_t index) {
+  return preprocessor != nullptr ? item_at(preprocessor->task.settings(), index) : nullptr;
+}
+
+cvl_tensor to_handle(const Tensor& tensor) { return {tensor}; }
 
 cvl_predictions to_handle(const std::vector<vision::Prediction>& predictions) {
   cvl_predictions handle;
@@ -148,4 +156,26 @@ const char* cvl_segmenter_class_name(const cvl_segmenter* segmenter, size_t labe
 cvl_status cvl_segmenter_run(cvl_segmenter* segmenter, const cvl_tensor* const* pictures, size_t count,
                              cvl_tensor** masks, cvl_stream stream) {
   return run_task(segmenter, "segmenter", pictures, count, masks, stream);
+}
+
+cvl_status cvl_preprocessor_create(const cvl_model* model, const cvl_settings* settings,
+                                   cvl_preprocessor** preprocessor) {
+  return create_task(model, settings, preprocessor, "preprocessor");
+}
+
+void cvl_preprocessor_destroy(cvl_preprocessor* preprocessor) { delete preprocessor; }
+
+const char* cvl_preprocessor_setting_key(const cvl_preprocessor* preprocessor, size_t index) {
+  const auto* setting = setting_at(preprocessor, index);
+  return setting != nullptr ? setting->first.c_str() : nullptr;
+}
+
+const char* cvl_preprocessor_setting_value(const cvl_preprocessor* preprocessor, size_t index) {
+  const auto* setting = setting_at(preprocessor, index);
+  return setting != nullptr ? setting->second.c_str() : nullptr;
+}
+
+cvl_status cvl_preprocessor_run(cvl_preprocessor* preprocessor, const cvl_tensor* const* pictures, size_t count,
+                                cvl_tensor** inputs, cvl_stream stream) {
+  return run_task(preprocessor, "preprocessor", pictures, count, inputs, stream);
 }

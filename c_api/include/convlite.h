@@ -227,6 +227,10 @@ CVL_API const int64_t* cvl_port_shape(const cvl_port* port);
 CVL_API const char* cvl_model_metadata_key(const cvl_model* model, size_t index);
 CVL_API const char* cvl_model_metadata_value(const cvl_model* model, size_t index);
 
+/** A Darknet model, or a plain convolutional network built as a graph, as the bytes of an ONNX file: a uint8 tensor on
+ *  the host. Ports and metadata are kept. Any layer beyond those is CVL_UNSUPPORTED. */
+CVL_API cvl_status cvl_model_to_onnx(const cvl_model* model, cvl_tensor** file);
+
 /** Runs the model on one tensor for each input, with any strides, on the host or on the model's device.
  *
  *  `outputs` has an entry for each output. If all are null they receive new tensors, which are yours: on the model's
@@ -312,6 +316,19 @@ CVL_API const char* cvl_segmenter_class_name(const cvl_segmenter* segmenter, siz
 /** Each mask is a uint8 tensor on the host, of its picture's height and width, that holds each pixel's class. */
 CVL_API cvl_status cvl_segmenter_run(cvl_segmenter* segmenter, const cvl_tensor* const* pictures, size_t count,
                                      cvl_tensor** masks, cvl_stream stream);
+
+/** The first step of every task, alone: to see what a model is given, or to calibrate it. */
+typedef struct cvl_preprocessor cvl_preprocessor;
+
+CVL_API cvl_status cvl_preprocessor_create(const cvl_model* model, const cvl_settings* settings,
+                                           cvl_preprocessor** preprocessor);
+CVL_API void cvl_preprocessor_destroy(cvl_preprocessor* preprocessor);
+/** The settings in force, the preset's and the model's included, sorted by key. Null past the last. */
+CVL_API const char* cvl_preprocessor_setting_key(const cvl_preprocessor* preprocessor, size_t index);
+CVL_API const char* cvl_preprocessor_setting_value(const cvl_preprocessor* preprocessor, size_t index);
+/** Each result is on the host, with the type and layout of the model's input and a batch of one. */
+CVL_API cvl_status cvl_preprocessor_run(cvl_preprocessor* preprocessor, const cvl_tensor* const* pictures, size_t count,
+                                        cvl_tensor** inputs, cvl_stream stream);
 
 /* Inspection */
 

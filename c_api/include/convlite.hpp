@@ -322,6 +322,9 @@ using Detector = Task<cvl_detector, Detections, cvl_detector_create, cvl_detecto
                       cvl_detector_run>;
 using Segmenter = Task<cvl_segmenter, Tensor, cvl_segmenter_create, cvl_segmenter_destroy, cvl_segmenter_class_name,
                        cvl_segmenter_run>;
+/// It has no classes, and so no `class_names`.
+using Preprocessor =
+    Task<cvl_preprocessor, Tensor, cvl_preprocessor_create, cvl_preprocessor_destroy, nullptr, cvl_preprocessor_run>;
 
 class Context : public Handle<cvl_context, cvl_context_destroy> {
  public:

@@ -9,17 +9,12 @@ namespace convlite::vision {
 namespace {
 
 /// The inputs of the joined network. The capacity is the second size of an empty tensor.
-enum Table : size_t { kPictures, kFrames, kCapacity, kTables };
+enum Table : size_t { kPictures, kFrames, kCapacity };
+/// The head reads those, then the model's input, then its outputs.
+enum HeadOperand : size_t { kPrepared = kCapacity + 1, kOutputs };
 
 /// Transformers' detectors take this beside the picture, to mark the pixels that are not padding.
 constexpr std::string_view kMaskInput = "pixel_mask";
-
-const Port& picture_port(const Model& model) {
-  const std::vector<Port>& ports = model.inputs();
-  const bool has_one = ports.size() == 1 || (ports.size() == 2 && ports[1].name == kMaskInput);
-  require(has_one, "the model has ", ports.size(), " inputs, but a vision task fills only one");
-  return ports[0];
-}
 
 std::array<float, 3> per_channel(const Settings& settings, const std::string& key, int64_t channels) {
   const std::vector<double> values = settings.numbers(key);
@@ -70,12 +65,13 @@ Network join(const Model& model, const Settings& settings, const PictureInput& i
   last.inputs = {network.add_input("pictures", DType::I64, Shape{kOpenSize, ops::kPictureColumns}),
                  network.add_input("frames", DType::F32, Shape{kOpenSize, 4}),
                  network.add_input("capacity", DType::U8, Shape{0, kOpenSize})};
+  last.inputs.push_back(model.inputs()[0].slot);
   for (const Slot slot : chosen_outputs(model, settings)) last.inputs.push_back(slot);
   for (const DType dtype : head.result_types) {
     network.outputs.push_back({"result", last.outputs.emplace_back(network.add_slot()), dtype});
   }
   last.lower = [input, lower = head.lower](Graph& graph, const Values& in) {
-    return lower({graph, Values(in.begin() + kTables, in.end()), in[kPictures], in[kFrames],
+    return lower({graph, Values(in.begin() + kOutputs, in.end()), in[kPrepared], in[kPictures], in[kFrames],
                   graph.shape(in[kCapacity])[1], input});
   };
   network.layers.insert(network.layers.begin(), reading_layer(model.inputs(), last.inputs[kPictures], input));
@@ -96,6 +92,13 @@ void check_picture(const Tensor& picture, Place place) {
 }
 
 }  // namespace
+
+const Port& picture_port(const Model& model) {
+  const std::vector<Port>& ports = model.inputs();
+  const bool has_one = ports.size() == 1 || (ports.size() == 2 && ports[1].name == kMaskInput);
+  require(has_one, "the model has ", ports.size(), " inputs, but a vision task fills only one");
+  return ports[0];
+}
 
 PictureInput::PictureInput(const Port& port, const Settings& settings) : dtype(port.dtype) {
   const Shape shape = port.shape.value_or(Shape::filled(4, kOpenSize));

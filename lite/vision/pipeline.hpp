@@ -6,6 +6,9 @@
 
 namespace convlite::vision {
 
+/// Refuses a model that needs more than pictures.
+const Port& picture_port(const Model& model);
+
 /// How a model takes its pictures.
 struct PictureInput {
   PictureInput(const Port& port, const Settings& settings);
@@ -20,6 +23,7 @@ struct PictureInput {
 struct HeadInputs {
   Graph& graph;
   Values outputs;  ///< The model's own: all of them, or those that the "outputs" setting lists.
+  Value prepared;  ///< The model's input.
   Value pictures;
   Value frames;
   int64_t capacity;

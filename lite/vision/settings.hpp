@@ -18,6 +18,7 @@ class Settings {
   /// Refuses an unknown key or preset.
   Settings(const Options& metadata, const Options& given);
 
+  const Options& all() const { return values_; }
   bool has(const std::string& key) const { return values_.contains(key); }
   /// A key without a fallback is required, and the error for its absence names the presets.
   std::string word(const std::string& key, const char* fallback = nullptr) const;

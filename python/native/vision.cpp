@@ -4,7 +4,7 @@
 namespace convlite::python {
 namespace {
 
-py::object to_object(cvl::Tensor& mask) { return to_numpy({std::move(mask)}); }
+py::object to_object(cvl::Tensor& tensor) { return to_numpy({std::move(tensor)}); }
 
 py::object to_object(cvl::Predictions& predictions) {
   py::list rows;
@@ -21,16 +21,26 @@ py::object to_object(cvl::Detections& detections) {
 }
 
 template <class Task>
-void bind_task(py::module_& module, const char* name) {
+py::list class_names(const Task& task) {
+  py::list names;
+  for (const std::string& each : task.class_names()) names.append(py::bytes(each));
+  return names;
+}
+
+py::dict settings_in_force(const cvl::Preprocessor& task) {
+  py::dict settings;
+  for (size_t i = 0; const char* key = cvl_preprocessor_setting_key(task.get(), i); ++i) {
+    settings[to_str(key)] = py::bytes(cvl_preprocessor_setting_value(task.get(), i));
+  }
+  return settings;
+}
+
+template <class Task>
+py::class_<Task> bind_task(py::module_& module, const char* name) {
   const auto create = [](const cvl::Model& model, const py::dict& given) {
     cvl::Settings settings;
     for (const auto& [key, value] : given) settings.set(from_str(key), from_str(value));
     return unlocked([&] { return Task(model, settings); });
-  };
-  const auto class_names = [](const Task& task) {
-    py::list names;
-    for (const std::string& each : task.class_names()) names.append(py::bytes(each));
-    return names;
   };
   const auto run = [](Task& task, const py::sequence& pictures) {
     Exchange exchange;
@@ -42,9 +52,8 @@ void bind_task(py::module_& module, const char* name) {
     for (auto& result : unlocked([&] { return task.run(read, exchange.stream()); })) results.append(to_object(result));
     return results;
   };
-  py::class_<Task>(module, name, py::release_gil_before_calling_cpp_dtor())
+  return py::class_<Task>(module, name, py::release_gil_before_calling_cpp_dtor())
       .def(py::init(create))
-      .def("class_names", class_names)
       .def("run", run);
 }
 
@@ -56,9 +65,13 @@ void bind_vision(py::module_& module) {
     while (const char* name = cvl_preset_name(names.size())) names.append(name);
     return names;
   });
-  bind_task<cvl::Classifier>(module, "Classifier");
-  bind_task<cvl::Detector>(module, "Detector");
-  bind_task<cvl::Segmenter>(module, "Segmenter");
+  bind_task<cvl::Classifier>(module, "Classifier").def("class_names", class_names<cvl::Classifier>);
+  bind_task<cvl::Detector>(module, "Detector").def("class_names", class_names<cvl::Detector>);
+  bind_task<cvl::Segmenter>(module, "Segmenter").def("class_names", class_names<cvl::Segmenter>);
+  bind_task<cvl::Preprocessor>(module, "Preprocessor").def("settings", settings_in_force);
+  module.def("to_onnx", [](const cvl::Model& model) {
+    return to_numpy({unlocked([&] { return cvl::Tensor::make(cvl_model_to_onnx, model.get()); })});
+  });
 }
 
 }  // namespace convlite::python

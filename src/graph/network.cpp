@@ -14,16 +14,7 @@ struct Trial {
 
 /// Traces with stand-ins for the open sizes, and with ones for the values that a later segment needs.
 Trial try_sizes(const Network& network, int64_t factor) {
-  Types types;
-  for (const Port& port : network.inputs) {
-    require(port.shape.has_value(), "input \"", port.name, "\" needs a shape");
-    Shape shape = *port.shape;
-    // Open sizes after the batch are pictures' sides, which must survive a network's strides.
-    for (int axis = 0; axis < shape.rank(); ++axis) {
-      if (shape[axis] == kOpenSize) shape[axis] = factor * (axis == 0 ? 1 : 256);
-    }
-    types.push_back({port.dtype, shape});
-  }
+  Types types = trial_types(network, factor);
   Constants constants;
   std::vector<Tensor> known;
   for (std::shared_ptr<const Remainder> rest;;) {

@@ -177,6 +177,20 @@ class Tracer {
 
 }  // namespace
 
+Types trial_types(const Network& network, int64_t factor) {
+  Types types;
+  for (const Port& port : network.inputs) {
+    require(port.shape.has_value(), "input \"", port.name, "\" needs a shape");
+    Shape shape = *port.shape;
+    // Open sizes after the batch are pictures' sides, which must survive a network's strides.
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (shape[axis] == kOpenSize) shape[axis] = factor * (axis == 0 ? 1 : 256);
+    }
+    types.push_back({port.dtype, shape});
+  }
+  return types;
+}
+
 Segment trace_segment(const Network& network, const Types& inputs, const Tensors& known, Constants& constants) {
   return Tracer(network, constants).trace(inputs, known);
 }

@@ -20,6 +20,9 @@ struct Segment {
   std::shared_ptr<const Remainder> rest;  ///< Null if the graph's outputs are the network's.
 };
 
+/// The inputs' types, with stand-ins for the open sizes that grow with `factor`.
+Types trial_types(const Network& network, int64_t factor);
+
 /// Lowers every layer that can be. Inputs for which `known` has a host tensor are constants. An error names its layer.
 Segment trace_segment(const Network& network, const Types& inputs, const Tensors& known, Constants& constants);
 

@@ -164,6 +164,11 @@ pub struct cvl_segmenter {
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
+pub struct cvl_preprocessor {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
 pub struct cvl_description {
     _unused: [u8; 0],
 }
@@ -588,6 +593,10 @@ unsafe extern "C" {
         model: *const cvl_model,
         index: usize,
     ) -> *const ::std::os::raw::c_char;
+    pub fn cvl_model_to_onnx(
+        model: *const cvl_model,
+        file: *mut *mut cvl_tensor,
+    ) -> cvl_status;
     pub fn cvl_model_run(
         model: *const cvl_model,
         inputs: *const *const cvl_tensor,
@@ -663,6 +672,27 @@ unsafe extern "C" {
         pictures: *const *const cvl_tensor,
         count: usize,
         masks: *mut *mut cvl_tensor,
+        stream: cvl_stream,
+    ) -> cvl_status;
+    pub fn cvl_preprocessor_create(
+        model: *const cvl_model,
+        settings: *const cvl_settings,
+        preprocessor: *mut *mut cvl_preprocessor,
+    ) -> cvl_status;
+    pub fn cvl_preprocessor_destroy(preprocessor: *mut cvl_preprocessor);
+    pub fn cvl_preprocessor_setting_key(
+        preprocessor: *const cvl_preprocessor,
+        index: usize,
+    ) -> *const ::std::os::raw::c_char;
+    pub fn cvl_preprocessor_setting_value(
+        preprocessor: *const cvl_preprocessor,
+        index: usize,
+    ) -> *const ::std::os::raw::c_char;
+    pub fn cvl_preprocessor_run(
+        preprocessor: *mut cvl_preprocessor,
+        pictures: *const *const cvl_tensor,
+        count: usize,
+        inputs: *mut *mut cvl_tensor,
         stream: cvl_stream,
     ) -> cvl_status;
     pub fn cvl_operator_name(
