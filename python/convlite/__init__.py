@@ -19,7 +19,8 @@ from .graph import Graph, Value
 from .inspection import Comparison, Description, compare, describe, operators
 from .model import Model, Port, load
 from .options import Allocator, Device, devices
-from .tasks import Classifier, Detection, Detector, Prediction, Segmenter, presets
+from .quantisation import Quantisation, quantize
+from .tasks import Classifier, Detection, Detector, Prediction, Preprocessor, Segmenter, presets
 
 __all__ = [
     "Allocator",
@@ -43,6 +44,8 @@ __all__ = [
     "OutOfMemoryError",
     "Port",
     "Prediction",
+    "Preprocessor",
+    "Quantisation",
     "Segmenter",
     "Tensor",
     "TensorType",
@@ -57,6 +60,7 @@ __all__ = [
     "operators",
     "ops",
     "presets",
+    "quantize",
     "register_operator",
     "unregister_operator",
 ]

@@ -105,7 +105,10 @@ class Task(Generic[_Result]):
         self.settings = settings
         self._handle = self._native_type(self.model.handle, {key: _encode(key, settings[key]) for key in settings})
         self._turn = threading.Lock()
-        self.names = [name.decode(errors="replace") for name in self._handle.class_names()]
+        self.names = self._class_names()
+
+    def _class_names(self) -> list[str]:
+        return [name.decode(errors="replace") for name in self._handle.class_names()]
 
     @overload
     def run(self, pictures: list[Any] | tuple[Any, ...], /) -> list[_Result]: ...
@@ -167,4 +170,21 @@ class Segmenter(Task[NDArray[np.uint8]]):
     _native_type = _native.Segmenter
 
     def _wrap(self, result: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        return result
+
+
+class Preprocessor(Task[NDArray[Any]]):
+    """Gives each picture as the model's input, in a batch of one. The arguments are those of `Task`."""
+
+    _native_type = _native.Preprocessor
+    _handle: _native.Preprocessor
+
+    def settings_in_force(self) -> dict[str, str]:
+        """Those that were given, the preset's and the model's own."""
+        return {key: value.decode(errors="replace") for key, value in self._handle.settings().items()}
+
+    def _class_names(self) -> list[str]:
+        return []
+
+    def _wrap(self, result: NDArray[Any]) -> NDArray[Any]:
         return result

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from .. import Error, __version__
-from . import bench, check, classify, demo, detect, evaluate, inspect, run, segment
+from . import bench, check, classify, demo, detect, evaluate, inspect, quantize, run, segment
 from .report import complain
 
 _COMMANDS = {
@@ -16,6 +16,7 @@ _COMMANDS = {
     "detect": detect,
     "segment": segment,
     "eval": evaluate,
+    "quantize": quantize,
     "run": run,
     "bench": bench,
     "inspect": inspect,

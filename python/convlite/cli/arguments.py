@@ -1,11 +1,10 @@
 """The arguments that name a model and say where it runs."""
 
 import argparse
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from .. import InvalidArgumentError, Model, load
+from .. import Model, load
 
 
 def positive(text: str) -> int:
@@ -19,9 +18,10 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--weights", metavar="FILE", help="for a cfg; by default the .weights file beside it")
 
 
-def add_device(parser: argparse.ArgumentParser) -> None:
+def add_device(parser: argparse.ArgumentParser, *, precision: bool = True) -> None:
     parser.add_argument("--device", default="auto", help="cpu, cuda, cuda:N, or auto (the default)")
-    parser.add_argument("--precision", choices=["fp32", "fp16", "bf16"], help="by default the model's own")
+    if precision:
+        parser.add_argument("--precision", choices=["fp32", "fp16", "bf16"], help="by default the model's own")
     parser.add_argument("--threads", type=positive, metavar="N", help="on the CPU; by default all")
 
 
@@ -35,8 +35,3 @@ def load_model(args: argparse.Namespace) -> Model:
 
 def model_files(args: argparse.Namespace) -> list[str | Path]:
     return [args.model, args.weights or Path(args.model).with_suffix(".weights")]
-
-
-def refuse_overwriting(output: Path, inputs: Iterable[str | Path | None]) -> None:
-    if output.exists() and any(each and Path(each).exists() and output.samefile(each) for each in inputs):
-        raise InvalidArgumentError(f'"{output}" is one of the inputs, and will not be overwritten')

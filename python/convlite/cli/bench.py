@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import Context, Model, Tensor, Timing, devices
+from ..files import refuse_overwriting
 from . import arguments, tensors, timing
 from .report import duration_text, emit, shape_text, table
 
@@ -74,7 +75,7 @@ def run(args: argparse.Namespace) -> int:
     model = arguments.load_model(args)
     loading = time.perf_counter() - start
     if args.trace:
-        arguments.refuse_overwriting(args.trace, [*arguments.model_files(args), *tensors.input_files(args, model)])
+        refuse_overwriting(args.trace, [*arguments.model_files(args), *tensors.input_files(args, model)])
     inputs = tensors.make_inputs(args, model)
     start = time.perf_counter()
     model.run(inputs)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import Detector, InvalidArgumentError
+from ..files import refuse_overwriting
 from . import arguments
 from .vision import drawing, session
 from .vision.coco import Annotations, ResultsFile, coco_results
@@ -37,9 +38,7 @@ def run(args: argparse.Namespace) -> int:
             paths = [file.path for file in pictures.files]
             if any(map(is_video, paths)):
                 raise InvalidArgumentError("COCO results are for pictures: use --json for videos")
-            arguments.refuse_overwriting(
-                args.coco, [*arguments.model_files(args), args.names, args.annotations, *paths]
-            )
+            refuse_overwriting(args.coco, [*arguments.model_files(args), args.names, args.annotations, *paths])
             results = stack.enter_context(closing(ResultsFile(args.coco)))
         for picture in pictures:
             pictures.report(picture, describe, drawing.draw_detections)

@@ -38,7 +38,7 @@ def duration_text(microseconds: float) -> str:
     return f"{microseconds:.1f} µs" if microseconds < 1000 else f"{microseconds / 1000:.2f} ms"
 
 
-def with_progress(items: Iterable[_Item], total: int | None) -> Iterator[_Item]:
+def with_progress(items: Iterable[_Item], total: int | None, title: str = "") -> Iterator[_Item]:
     """Shows a bar if standard error is a terminal."""
     if total == 1 or not sys.stderr.isatty():
         yield from items
@@ -47,5 +47,7 @@ def with_progress(items: Iterable[_Item], total: int | None) -> Iterator[_Item]:
 
     columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn()
     terminal = console.Console(stderr=True, soft_wrap=True)
-    with progress.Progress(*columns, console=terminal, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+    with progress.Progress(
+        title, *columns, console=terminal, transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
         yield from bar.track(items, total)

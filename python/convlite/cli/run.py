@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..files import refuse_overwriting
 from ..records import rounded
 from . import arguments, tensors
 from .report import complain, emit, shape_text
@@ -38,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     model = arguments.load_model(args)
     files = tensors.input_files(args, model)
     if args.save:
-        arguments.refuse_overwriting(args.save, [*arguments.model_files(args), *files])
+        refuse_overwriting(args.save, [*arguments.model_files(args), *files])
     if len(files) < len(model.inputs) and not any(file.endswith(".npz") for file in files):
         complain("inputs without a file are filled at random")
     results = model.run(tensors.make_inputs(args, model))

@@ -52,19 +52,24 @@ def _preprocessing(processor: dict[str, Any]) -> dict[str, object]:
     return settings
 
 
-def stated_settings(model_file: Path) -> dict[str, object]:
-    """From the configs beside the model's file, or beside the "onnx" folder that holds it."""
+def config_files(model_file: Path) -> tuple[Path, Path]:
+    """Where the two would be: beside the model's file, or beside the "onnx" folder that holds it."""
     folder = model_file.parent.parent if model_file.parent.name == "onnx" else model_file.parent
-    processor = read_config(folder / PREPROCESSOR_CONFIG)
+    return folder / CONFIG, folder / PREPROCESSOR_CONFIG
+
+
+def stated_settings(model_file: Path) -> dict[str, object]:
+    config_file, processor_file = config_files(model_file)
+    processor = read_config(processor_file)
     if not processor:
         return {}
-    config = read_config(folder / CONFIG)
+    config = read_config(config_file)
     try:
         settings = _preprocessing(processor)
         if labels := config.get("id2label"):
             settings["names"] = [labels.get(str(i), str(i)) for i in range(max(map(int, labels)) + 1)]
     except (KeyError, TypeError, ValueError, ZeroDivisionError) as error:
-        raise InvalidModelError(f'cannot understand the configs in "{folder}": {error!r}') from error
+        raise InvalidModelError(f'cannot understand the configs in "{config_file.parent}": {error!r}') from error
     if config.get("model_type") in _DETR_TYPES:
         settings["head"] = "detr"
     return settings

@@ -27,13 +27,22 @@ def _setting(text: str) -> tuple[str, str | list[str]]:
     return key, value.split(",") if key == "names" else value
 
 
-def add_task_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_model(parser)
-    arguments.add_device(parser)
+def add_settings(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--preset", metavar="NAME", help=f"for a model whose files do not say how to use it: {', '.join(presets())}")
     add("--names", metavar="FILE", help="the classes' names, one a line")
     add("--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help="any other setting")
+
+
+def given_settings(args: argparse.Namespace) -> dict[str, Any]:
+    return {"preset": args.preset, "names": args.names} | dict(args.set)
+
+
+def add_task_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_model(parser)
+    arguments.add_device(parser)
+    add_settings(parser)
+    add = parser.add_argument
     add("--batch", type=arguments.positive, default=1, metavar="N", help="pictures in one run; by default 1")
     add("--ray", nargs="?", const=cluster.LOCAL, metavar="ADDRESS", help="run on a Ray cluster, or start one here")
 
@@ -56,7 +65,7 @@ class Session:
         self.failures = 0
         self._args = args
         self._options = {"model": args.model, "weights": args.weights, **arguments.device_options(args)}
-        given = {"preset": args.preset, "names": args.names, **settings} | dict(args.set)
+        given = settings | given_settings(args)
         # Beside a cluster this task only checks the settings and knows the names.
         self.task = kind(**self._options | given | ({"device": "cpu"} if args.ray else {}))
         self._open = ExitStack()

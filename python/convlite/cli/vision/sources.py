@@ -1,7 +1,5 @@
 """The files that a command's arguments stand for, and the pictures in them."""
 
-import glob
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -12,24 +10,8 @@ import numpy as np
 
 from ... import Error
 from ...extras import import_extra
+from ...files import PICTURE_SUFFIXES, VIDEO_SUFFIXES, expand
 from ...pictures import Pixels, read_picture
-
-PICTURE_SUFFIXES = (
-    ".avif",
-    ".bmp",
-    ".gif",
-    ".heic",
-    ".jfif",
-    ".jpeg",
-    ".jpg",
-    ".pgm",
-    ".png",
-    ".ppm",
-    ".tif",
-    ".tiff",
-    ".webp",
-)
-VIDEO_SUFFIXES = (".avi", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv")
 
 
 @dataclass(frozen=True)
@@ -62,26 +44,11 @@ def is_video(path: str) -> bool:
     return Path(path).suffix.lower() in VIDEO_SUFFIXES
 
 
-def _is_media(path: str) -> bool:
-    return is_video(path) or Path(path).suffix.lower() in PICTURE_SUFFIXES
-
-
-def _expand(argument: str) -> list[str]:
-    if Path(argument).is_dir():
-        pattern = f"{glob.escape(argument.rstrip('/'))}/**"
-    elif not os.path.lexists(argument) and glob.escape(argument) != argument:
-        pattern = argument
-    else:
-        return [argument]
-    paths = glob.glob(pattern, recursive=True)  # noqa: PTH207 (Path.glob takes hidden files, but no absolute pattern)
-    return sorted(path for path in paths if _is_media(path) and not Path(path).is_dir())
-
-
 def list_files(arguments: Iterable[str]) -> list[Picture]:
     """Files as they are given; the pictures and videos in folders, at any depth; and those that patterns match."""
     files: list[Picture] = []
     for argument in arguments:
-        found = [Picture(path) for path in _expand(argument)]
+        found = [Picture(path) for path in expand(argument, PICTURE_SUFFIXES | VIDEO_SUFFIXES)]
         files += found or [Picture(argument, error=f'found no pictures or videos in "{argument}"')]
     return files
 

@@ -1,0 +1,59 @@
+"""Finds the user's pictures, and writes files without harming any."""
+
+import glob
+import os
+import secrets
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from .errors import FileError, InvalidArgumentError
+
+PICTURE_SUFFIXES = frozenset(
+    [".avif", ".bmp", ".gif", ".heic", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"]
+)
+VIDEO_SUFFIXES = frozenset(
+    [".avi", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv"]
+)
+
+
+def expand(argument: str, suffixes: Collection[str]) -> list[str]:
+    """A file as it is given; or those with the suffixes in a folder, at any depth, or among a pattern's matches."""
+    if Path(argument).is_dir():
+        pattern = f"{glob.escape(argument.rstrip('/'))}/**"
+    elif not os.path.lexists(argument) and glob.escape(argument) != argument:
+        pattern = argument
+    else:
+        return [argument]
+    paths = glob.glob(pattern, recursive=True)  # noqa: PTH207 (Path.glob takes hidden files, but no absolute pattern)
+    return sorted(path for path in paths if Path(path).suffix.lower() in suffixes and not Path(path).is_dir())
+
+
+def refuse_overwriting(output: Path, inputs: Iterable[object]) -> None:
+    """Inputs that are not paths are passed over."""
+    paths = (Path(each) for each in inputs if isinstance(each, (str, os.PathLike)))
+    if output.exists() and any(path.exists() and output.samefile(path) for path in paths):
+        raise InvalidArgumentError(f'"{output}" is one of the inputs, and will not be overwritten')
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A new file, which takes the place of `path` only if the block ends well."""
+    if path.exists() and not path.is_file():
+        raise FileError(f'cannot write "{path}": it is not a regular file')
+    target = path.resolve()
+    draft = target.with_name(f".convlite-{secrets.token_hex(8)}")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except FileError:
+        raise
+    except OSError as error:
+        raise FileError(f'cannot write "{path}": {error.strerror}') from error
+    finally:
+        if os.path.lexists(draft):
+            draft.unlink()
