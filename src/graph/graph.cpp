@@ -1,5 +1,7 @@
 #include "graph/graph.hpp"
 
+#include "ops/integer.hpp"
+
 namespace convlite {
 
 Value Graph::add_value(const TensorType& type, int producer) {
@@ -35,7 +37,7 @@ Values Graph::add_many(const Op& op, const Values& inputs) {
     all_constant = all_constant && (!input || constant(input) != nullptr);
   }
   const Types output_types = op.infer(InputTypes(types));
-  if (all_constant) return fold(op, inputs);
+  if (all_constant && op.as<ops::DequantiseConstant>() == nullptr) return fold(op, inputs);
   Values outputs;
   for (const TensorType& output : output_types) outputs.push_back(add_value(output, int(nodes_.size())));
   nodes_.push_back({op, inputs, outputs, label_});

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "ops/integer.hpp"
+
 namespace convlite {
 namespace {
 
@@ -135,11 +137,22 @@ class Tracer {
     return live;
   }
 
+  /// Adds a node of constants to `network` as a layer, and gives its result's slot.
+  Slot repeat(const Node& node, Network& network) const {
+    const auto lower = [op = node.op](Graph& graph, const Values& inputs) { return graph.add_many(op, inputs); };
+    Layer layer{std::string(node.op.name()), node.label, {}, {network.add_slot()}, lower};
+    for (const Value input : node.inputs) layer.inputs.push_back(network.add_constant(*graph_.constant(input)));
+    return network.layers.emplace_back(std::move(layer)).outputs[0];
+  }
+
   /// Gives `value` a slot in the remainder, and adds it to the segment's `outputs` if it has to be computed.
   Slot carry(Value value, Remainder& rest, Values& outputs) const {
     if (const Tensor* constant = graph_.constant(value)) return rest.network.add_constant(*constant);
     const Values& inputs = graph_.inputs();
     const bool is_needed = needed_.contains(value.id);
+    const Node* producer = graph_.producer(value);
+    if (!is_needed && producer != nullptr && producer->op.as<ops::DequantiseConstant>() != nullptr)
+      return repeat(*producer, rest.network);
     size_t index = std::ranges::find(inputs, value) - inputs.begin();
     if (is_needed || index == inputs.size()) {
       index = inputs.size() + outputs.size();
@@ -159,8 +172,10 @@ class Tracer {
       if (is_new) entry->second = is_pending(slot) ? rest->network.add_slot() : carry(value, *rest, outputs);
       return entry->second;
     };
-    rest->network.layers = take_live_layers();
-    for (Layer& layer : rest->network.layers) renumber(layer, new_slot);
+    for (Layer& layer : take_live_layers()) {
+      renumber(layer, new_slot);
+      rest->network.layers.push_back(std::move(layer));
+    }
     rest->network.outputs = network_.outputs;
     for (Port& port : rest->network.outputs) port.slot = new_slot(port.slot);
     return rest;

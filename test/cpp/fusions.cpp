@@ -5,6 +5,7 @@
 
 #include "graph/expr.hpp"
 #include "graph/passes/passes.hpp"
+#include "operator_names.hpp"
 #include "ops/conv.hpp"
 
 namespace convlite::test {
@@ -29,12 +30,7 @@ std::string left_of(Expr (*formula)(Expr)) {
   Constants constants;
   Graph graph(constants);
   graph.set_outputs({formula(conv({graph, graph.add_input({DType::F32, {2, 4, 6, 6}})})).value()});
-  const Graph optimised = passes::optimise(graph, std::nullopt, [](DType dtype) { return dtype; });
-  std::string names;
-  for (const Node& node : optimised.nodes()) {
-    if (!node.op.is_view()) names += text(names.empty() ? "" : " ", node.op.name());
-  }
-  return names;
+  return operator_names(passes::optimise(graph, std::nullopt, [](DType dtype) { return dtype; }));
 }
 
 TEST(Fusions, Activations) {

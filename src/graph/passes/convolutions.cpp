@@ -3,24 +3,30 @@
 #include "graph/passes/passes.hpp"
 #include "graph/rewrite.hpp"
 #include "ops/conv.hpp"
+#include "ops/integer.hpp"
 #include "ops/matmul.hpp"
 
 namespace convlite::passes {
 namespace {
 
-/// The [K, N] constant that `value` repeats over its batch axes, if it does.
-std::optional<Tensor> shared_matrix(const Graph& graph, Value value) {
+/// The [K, N] constant that `value` repeats over its batch axes, as N pointwise filters; or nothing.
+Value shared_filters(Graph& graph, Value value) {
+  if (const Node* node = graph.producer(value); node != nullptr && node->op.as<ops::DequantiseConstant>() != nullptr) {
+    Values parts;
+    for (const Value constant : node->inputs) parts.push_back(shared_filters(graph, constant));
+    return std::ranges::count(parts, Value{}) == 0 ? graph.add(node->op, parts) : Value{};
+  }
   const Tensor* tensor = graph.constant(value);
-  if (tensor == nullptr || !is_float(tensor->dtype) || tensor->dtype == DType::F64) return std::nullopt;
+  if (tensor == nullptr || tensor->shape.count() == 0) return {};
   const int rank = tensor->shape.rank();
   for (int axis = 0; axis < rank - 2; ++axis) {
-    if (tensor->shape[axis] != 1 && tensor->strides[axis] != 0) return std::nullopt;
+    if (tensor->shape[axis] != 1 && tensor->strides[axis] != 0) return {};
   }
-  if (tensor->shape.count() == 0) return std::nullopt;
   Tensor matrix = *tensor;
   matrix.shape = tensor->shape.sub(rank - 2, rank);
   matrix.strides = tensor->strides.sub(rank - 2, rank);
-  return matrix;
+  return build::reshape(graph, build::transpose(graph, graph.add_constant(matrix), {1, 0}),
+                        {matrix.shape[1], matrix.shape[0], 1, 1});
 }
 
 /// One axis of a transposed convolution, seen as a plain one. Output position p + pad_begin = i·stride + phase takes
@@ -99,8 +105,11 @@ Graph products_to_convolutions(const Graph& source) {
   return Rewriter::apply(source, [](Rewriter& rewriter, const Node& node, Values inputs) -> Values {
     Graph& graph = rewriter.target;
     const auto* product = node.op.as<ops::MatMul>();
-    const std::optional<Tensor> matrix = product != nullptr ? shared_matrix(graph, inputs[ops::kWeight]) : std::nullopt;
-    if (!matrix || graph.shape(inputs[ops::kInput]).count() == 0) return {};
+    if (product == nullptr) return {};
+    const TensorType& input = graph.type(inputs[ops::kInput]);
+    if (!is_float(input.dtype) || input.dtype == DType::F64 || input.shape.count() == 0) return {};
+    inputs[ops::kWeight] = shared_filters(graph, inputs[ops::kWeight]);
+    if (!inputs[ops::kWeight]) return {};
     const auto as_pixels = [&](Value rows) {
       const Shape& shape = graph.shape(rows);
       return build::transpose(graph, build::reshape(graph, rows, {1, 1, shape.count() / shape.back(), shape.back()}),
@@ -108,8 +117,6 @@ Graph products_to_convolutions(const Graph& source) {
     };
     inputs[ops::kInput] = as_pixels(inputs[ops::kInput]);
     if (optional_at(inputs, ops::kResidual)) inputs[ops::kResidual] = as_pixels(inputs[ops::kResidual]);
-    inputs[ops::kWeight] = build::reshape(graph, build::transpose(graph, graph.add_constant(*matrix), {1, 0}),
-                                          {matrix->shape[1], matrix->shape[0], 1, 1});
     const Value pixels = graph.add(ops::Conv{.epilogue = product->epilogue}, inputs);
     return {
         build::reshape(graph, build::transpose(graph, pixels, {0, 2, 3, 1}), rewriter.source.shape(node.outputs[0]))};

@@ -1,13 +1,30 @@
-#include "graph/passes/passes.hpp"
+#include "graph/passes/integers.hpp"
 #include "graph/passes/patterns.hpp"
+#include "ops/integer.hpp"
+#include "ops/spatial.hpp"
 
 namespace convlite::passes {
+namespace {
 
-Graph optimise(const Graph& graph, std::optional<DType> precision, const ComputeType& compute_type) {
-  Graph result = lift_over_views(fuse_padding(fuse_formulas(skip_integer_round_trips(graph))));
-  result = sink_transposes(fuse_epilogues(result));
-  result = products_to_convolutions(nest_concatenations(result));
-  result = expand_transposed_convolutions(result);
+bool has_integer_activations(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes(), [&](const Node& node) {
+    const bool is_spatial = node.op.as<ops::Pool>() != nullptr || node.op.as<ops::Resample>() != nullptr;
+    return (is_spatial && ops::is_byte(graph.dtype(node.outputs[0]))) || node.op.as<ops::Quantise>() != nullptr ||
+           node.op.as<ops::Dequantise>() != nullptr || node.op.as<ops::IntegerConv>() != nullptr;
+  });
+}
+
+}  // namespace
+
+Graph optimise(const Graph& graph, std::optional<DType> precision, const ComputeType& compute_type,
+               const Accepts& accepts) {
+  const bool in_integers = accepts && has_integer_activations(graph);
+  Graph result = in_integers ? keep_integer_weights(graph)
+                             : skip_integer_round_trips(quantise_in_floats(dequantise_weights(graph)));
+  result = lift_over_views(fuse_padding(fuse_formulas(result)));
+  result = products_to_convolutions(sink_transposes(fuse_epilogues(result)));
+  if (in_integers) result = tabulate_functions(dequantise_weights(fuse_integers(result, accepts)));
+  result = expand_transposed_convolutions(nest_concatenations(result));
   return apply_precision(result, precision, compute_type);
 }
 

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "graph/graph.hpp"
+#include "graph/kernel.hpp"
 
 namespace convlite::passes {
 
@@ -23,7 +24,12 @@ using ComputeType = std::function<DType(DType asked)>;
 /// inputs, so that coordinates and sizes that never pass through such a layer keep their type.
 Graph apply_precision(const Graph& graph, std::optional<DType> precision, const ComputeType& compute_type);
 
-/// All of the above, in order.
-Graph optimise(const Graph& graph, std::optional<DType> precision, const ComputeType& compute_type);
+/// Whether a backend has a kernel for an `IntegerConv`, or for a `Pool` or `Resample` of U8. What it refuses runs in
+/// floats. It must have kernels for `Quantise` to U8, `Dequantise` from U8, and `Lookup`.
+using Accepts = std::function<bool(const Problem& problem)>;
+
+/// All of the above, in order. Without `accepts`, a quantised model runs wholly in floats.
+Graph optimise(const Graph& graph, std::optional<DType> precision, const ComputeType& compute_type,
+               const Accepts& accepts = {});
 
 }  // namespace convlite::passes

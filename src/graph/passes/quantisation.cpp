@@ -1,9 +1,11 @@
 #include <cmath>
 
 #include "graph/expr.hpp"
+#include "graph/passes/integers.hpp"
 #include "graph/passes/patterns.hpp"
 #include "graph/pattern.hpp"
 #include "graph/rewrite.hpp"
+#include "ops/integer.hpp"
 
 namespace convlite::passes {
 namespace {
@@ -32,6 +34,22 @@ Value clipped_and_rounded(Rewriter& rewriter, const Pattern& rounded, Value real
 }
 
 }  // namespace
+
+Graph quantise_in_floats(const Graph& graph) {
+  return Rewriter::apply(graph, [](Rewriter& rewriter, const Node& node, const Values& inputs) -> Values {
+    const build::Expr x(rewriter.target, optional_at(inputs, 0));
+    if (const auto* quantise = node.op.as<ops::Quantise>()) {
+      const ops::Quantisation& grid = quantise->to;
+      const build::Expr steps = (x.cast(DType::F32) / grid.scale).apply(Function::Round);
+      return {(grid.zero_point == 0 ? steps : steps + grid.zero_point).cast(grid.dtype).value()};
+    }
+    const auto* dequantise = node.op.as<ops::Dequantise>();
+    if (dequantise == nullptr) return {};
+    const ops::Quantisation& grid = dequantise->from;
+    const build::Expr real = x.cast(DType::F32);
+    return {((grid.zero_point == 0 ? real : real - grid.zero_point) * grid.scale).cast(dequantise->to).value()};
+  });
+}
 
 Graph skip_integer_round_trips(const Graph& graph) {
   const Pattern rounded = Pattern::unary({Function::Round}, Pattern::variable(0));

@@ -1,5 +1,7 @@
-// The quantised operators. The QLinear ones run in float32 between a dequantisation and a quantisation.
+// The quantised operators. The QLinear ones are read as their float operator between a dequantisation and a
+// quantisation, which the passes then fuse as they do any such pair.
 #include "formats/onnx/operators/windows.hpp"
+#include "ops/integer.hpp"
 
 namespace convlite::onnx {
 namespace {
@@ -23,7 +25,28 @@ bool is_zero(Expr zero_point) {
          (zero_point.constant() != nullptr && std::ranges::count(zero_point.integers(), 0) == zero_point.count());
 }
 
+bool is_constant_or_absent(Expr parameter) { return !parameter || parameter.constant() != nullptr; }
+
+/// The one 8-bit grid of a whole tensor, if it is known before the run.
+std::optional<ops::Quantisation> fixed_grid(DType dtype, Expr scale, Expr zero_point) {
+  const auto is_fixed = [](Expr parameter) { return parameter.constant() != nullptr && parameter.count() == 1; };
+  if (!is_fixed(scale) || (zero_point && (!is_fixed(zero_point) || zero_point.dtype() != dtype))) return std::nullopt;
+  const ops::Quantisation grid{dtype, float(scale.real()), zero_point ? int32_t(zero_point.integer()) : 0};
+  return grid.suits_bytes() ? std::optional(grid) : std::nullopt;
+}
+
+bool could_be_weight(Expr x, Expr scale, Expr zero_point) {
+  return x.constant() != nullptr && ops::is_byte(x.dtype()) && x.rank() >= 2 && scale.constant() != nullptr &&
+         is_constant_or_absent(zero_point) && (!zero_point || zero_point.dtype() == x.dtype());
+}
+
 Expr dequantised(Expr x, Expr scale, Expr zero_point, const Granularity& granularity = {}) {
+  if (could_be_weight(x, scale, zero_point) && granularity.block == 0) {
+    const Expr scales = granularity.spread(scale, x).expand(x.shape());
+    const Expr zeros = is_zero(zero_point) ? scales.filled(0) : granularity.spread(zero_point, x).expand(x.shape());
+    return make(ops::DequantiseConstant{}, {x, scales, zeros});
+  }
+  if (const auto grid = fixed_grid(x.dtype(), scale, zero_point)) return make(ops::Dequantise{*grid}, {x});
   const Expr real = x.cast(DType::F32);
   return (is_zero(zero_point) ? real : real - granularity.spread(zero_point, x)) * granularity.spread(scale, x);
 }
@@ -31,6 +54,7 @@ Expr dequantised(Expr x, Expr scale, Expr zero_point, const Granularity& granula
 /// To the zero point's type, or else to `fallback`. The cast saturates.
 Expr quantised(Expr x, Expr scale, Expr zero_point, DType fallback, const Granularity& granularity = {}) {
   const DType dtype = zero_point ? zero_point.dtype() : fallback;
+  if (const auto grid = fixed_grid(dtype, scale, zero_point)) return make(ops::Quantise{*grid}, {x.cast(DType::F32)});
   if (bit_width(dtype) > 8) x = x.widened();
   const Expr steps = (x.cast(DType::F32) / granularity.spread(scale, x)).apply(Function::Round);
   return (is_zero(zero_point) ? steps : steps + granularity.spread(zero_point, x)).cast(dtype);
