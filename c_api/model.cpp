@@ -22,7 +22,7 @@ size_t find_port(const std::vector<cvl_port>& ports, std::string_view role, cons
 }
 
 const std::pair<const std::string, std::string>* note_at(const cvl_model* model, size_t index) {
-  return model != nullptr ? item_at(model->model->network().metadata, index) : nullptr;
+  return model != nullptr ? item_at(model->model->metadata(), index) : nullptr;
 }
 
 Bytes copy_of(const void* data, size_t bytes, const char* name) {
@@ -49,7 +49,8 @@ cvl_model::cvl_model(std::shared_ptr<const Model> made) : model(std::move(made))
 cvl_status cvl_model_load(const char* path, const char* weights_path, const cvl_options* options, cvl_model** model) {
   return create(model, "model", [&] {
     const auto weights = weights_path != nullptr ? std::optional<Source>(std::string(weights_path)) : std::nullopt;
-    return std::make_shared<const Model>(load_network(need_text(path, "path"), weights), options_or_defaults(options));
+    return std::make_shared<const Model>(load_network(need_text(path, "path"), weights), options_or_defaults(options),
+                                         Model::Weights::Own);
   });
 }
 
@@ -59,7 +60,7 @@ cvl_status cvl_model_load_memory(const void* data, size_t bytes, const void* wei
     std::optional<Source> weights_copy;
     if (weights != nullptr || weights_bytes > 0) weights_copy = copy_of(weights, weights_bytes, "weights");
     return std::make_shared<const Model>(load_network(copy_of(data, bytes, "data"), weights_copy),
-                                         options_or_defaults(options));
+                                         options_or_defaults(options), Model::Weights::Own);
   });
 }
 

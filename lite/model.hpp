@@ -11,12 +11,17 @@ namespace convlite {
 /// Owns the network, the packed weights and the recent plans. Any number of threads may share one.
 class Model {
  public:
+  /// Whether anything else may read the network's constants. If not, the model frees those that it has packed.
+  enum class Weights : uint8_t { Shared, Own };
+
   /// Plans at once where the inputs' shapes are fixed, so that such a model fails here if it is going to.
-  Model(Network network, Options options);
+  Model(Network network, Options options, Weights weights = Weights::Shared);
   /// Another network over `sibling`'s constants, with its options. Each weight is packed once for both.
   Model(Network network, const Model& sibling);
 
-  const Network& network() const { return network_; }
+  /// From now on the model keeps its constants.
+  const Network& network() const;
+  const std::map<std::string, std::string>& metadata() const { return network_.metadata; }
   const std::vector<Port>& inputs() const { return network_.inputs; }
   const std::vector<Port>& outputs() const { return network_.outputs; }
   /// With the allocator filled in.
@@ -32,12 +37,16 @@ class Model {
   static constexpr size_t kLaterSegmentsKept = 512;
 
  private:
+  std::shared_ptr<const Plan> new_plan(const Signature& signature) const;
+
   Network network_;
   Options options_;
   std::shared_ptr<Backend> backend_;
   std::shared_ptr<Device> device_;
   std::shared_ptr<ConstantCache> constants_ = std::make_shared<ConstantCache>();
   mutable std::mutex planning_;
+  mutable bool may_release_ = false;
+  mutable Originals originals_;
   mutable Recent<std::shared_ptr<const Plan>, kPlansKept> plans_;
   mutable Recent<std::shared_ptr<const Plan>, kLaterSegmentsKept> later_segments_;
 };

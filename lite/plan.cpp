@@ -43,7 +43,7 @@ std::vector<Tensor> known_inputs(const Signature& signature) {
   return known;
 }
 
-void prepare_steps(Plan& plan, const Backend& backend, const Options& options) {
+void prepare_steps(Plan& plan, const Backend& backend, const Options& options, Originals* originals) {
   const std::unique_ptr<Stream> stream = backend.device()->open_stream(std::nullopt);
   Workshop workshop{*options.allocator, *stream, plan.constants, {}, backend.device()->place(), backend};
   for (Buffer& buffer : plan.program.buffers) {
@@ -55,6 +55,7 @@ void prepare_steps(Plan& plan, const Backend& backend, const Options& options) {
     };
     step.launch = step.kernel->prepare(step.problem, workshop);
     ++workshop.prepared;
+    if (originals != nullptr) originals->release(plan.program, step, plan.constants);
   }
   stream->synchronize();
 }
@@ -75,7 +76,8 @@ void log_plan(const Plan& plan, std::chrono::steady_clock::duration time, const 
 }  // namespace
 
 std::shared_ptr<const Plan> make_plan(const Network& network, const Signature& signature, const Backend& backend,
-                                      const Options& options, std::shared_ptr<ConstantCache> cache) {
+                                      const Options& options, std::shared_ptr<ConstantCache> cache,
+                                      Originals* originals) {
   const auto start = std::chrono::steady_clock::now();
   auto plan = std::make_shared<Plan>(Plan{signature, {}, Constants(std::move(cache)), {}});
   const Types input_types(signature.inputs.begin(), signature.inputs.end());
@@ -87,7 +89,7 @@ std::shared_ptr<const Plan> make_plan(const Network& network, const Signature& s
   plan->program = assign_layouts(
       graph, signature.inputs, output_layouts(network, *plan),
       [&](const Problem& problem) -> const Kernel& { return choose_kernel(backend, options.tuning, problem); });
-  prepare_steps(*plan, backend, options);
+  prepare_steps(*plan, backend, options, plan->rest ? nullptr : originals);
   lay_out_arena(plan->program);
   if (options.log) log_plan(*plan, std::chrono::steady_clock::now() - start, options);
   return plan;

@@ -5,6 +5,7 @@
 #include "graph/layout.hpp"
 #include "graph/segment.hpp"
 #include "lite/options.hpp"
+#include "lite/originals.hpp"
 
 namespace convlite {
 
@@ -28,8 +29,9 @@ struct Plan {
   std::shared_ptr<const Remainder> rest = {};  ///< If there is one, the outputs are what it takes, not the model's.
 };
 
-/// `options.allocator` must be set.
+/// `options.allocator` must be set. With `originals`, a plan that is the whole network releases its weights to that.
 std::shared_ptr<const Plan> make_plan(const Network& network, const Signature& signature, const Backend& backend,
-                                      const Options& options, std::shared_ptr<ConstantCache> cache);
+                                      const Options& options, std::shared_ptr<ConstantCache> cache,
+                                      Originals* originals = nullptr);
 
 }  // namespace convlite

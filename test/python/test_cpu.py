@@ -1,11 +1,14 @@
 """What the CPU backend promises beyond right answers: the same bits, its instruction sets, and bfloat16."""
 
 import multiprocessing
+import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
+from onnx_models import Target, make_model, random
 
 import convlite
 
@@ -74,3 +77,38 @@ def test_bf16_stays_near_fp32(network):
     (rounded,) = convlite.load(network, "cpu", "bf16").run(X)
     assert rounded.dtype == np.float32
     assert error(rounded, exact) < 1e-2
+
+
+def layered_model(tied):
+    """Convolutions with panels of several widths, and a product, all large enough to be freed once packed."""
+    node = helper.make_node
+    nodes = [
+        node("Conv", ["x", "wide"], ["a"], pads=[1] * 4),
+        node("Conv", ["a", "square"], ["b"]),
+        node("Conv", ["b", "square" if tied else "other"], ["c"]),
+        node("GlobalMaxPool", ["c"], ["d"]),
+        node("Flatten", ["d"], ["flat"]),
+        node("MatMul", ["flat", "matrix"], ["y"]),
+    ]
+    square = random(2, 300, 300, 1, 1)
+    constants = {"wide": random(300, 40, 3, 3), "square": square[0], "other": square[1], "matrix": random(300, 36000)}
+    return make_model(nodes, {"x": random(1, 40, 2, 2)}, {"y": np.float32}, constants)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_freed_weights_come_back_for_another_plan(tied):
+    """Only the larger picture gets Winograd's method, whose filters are made from the file's."""
+    feeds = ({"x": random(1, 40, side, side)} for side in (2, 16, 2))
+    Target("cpu", "fp32").assert_agrees(layered_model(tied), *feeds)
+
+
+def test_a_model_holds_one_copy_of_its_weights():
+    def anonymous_megabytes():
+        return int(re.findall(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+    x = random(1, 40, 2, 2)
+    model = convlite.load(layered_model(tied=False).SerializeToString(), "cpu")
+    before = anonymous_megabytes()
+    model.run(x)
+    assert anonymous_megabytes() - before < 15, "the weights are 43 MB"
+    assert max(convlite.compare(model, x, 2e-5).errors) < 2e-5

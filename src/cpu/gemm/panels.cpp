@@ -1,5 +1,6 @@
 #include "cpu/gemm/panels.hpp"
 
+#include "graph/exact_copies.hpp"
 #include "ops/epilogue.hpp"
 
 namespace convlite::cpu {
@@ -7,6 +8,27 @@ namespace {
 
 Block block_of(const Operand& operand) {
   return operand ? Block{operand.dtype, operand.constant.data, 0, operand.strides[0]} : Block{};
+}
+
+/// Where plain panels hold the weights. Neighbours of one size make one part.
+ExactCopy weights_in(const Tensor& packed, const Panels& panels, const Tensor& weight) {
+  const Shape& sizes = weight.shape;
+  const Shape& steps = weight.strides;
+  const int64_t rows = 1 + sizes.sub(1, 4).count();
+  ExactCopy parts;
+  for (int64_t index = 0, count = 0; index < panels.count(); index += count) {
+    const Panel& first = panels[index];
+    for (count = 1; index + count < panels.count() && panels[index + count].columns == first.columns;) ++count;
+    const TensorType type{DType::F32, {count, first.columns, sizes[1], sizes[2], sizes[3]}};
+    const int64_t tap = sizes[1] * first.width;
+    parts.push_back({{type, {first.columns * steps[0], steps[0], steps[1], steps[2], steps[3]}},
+                     weight.as<float>() + first.first * steps[0],
+                     weight.owner});
+    parts.push_back({{type, {rows * first.width, 1, first.width, sizes[3] * tap, tap}},
+                     packed.as<float>() + first.start * rows + first.width,
+                     packed.owner});
+  }
+  return parts;
 }
 
 }  // namespace
@@ -108,6 +130,8 @@ PackedFilters::PackedFilters(const Problem& problem, Workshop& workshop, Panels 
     pack(filters_, plain.as<float>(), packed.as<float>());
     return {packed};
   })[0];
+  if (const Tensor& weight = sources[0]; !form_.transform && !sources[2] && weight.dtype == DType::F32)
+    note_exact_copy(workshop.constants, weight, [&] { return weights_in(constant_, panels_, weight); });
 }
 
 const float* PackedFilters::all(const Call& call) const {
