@@ -1,4 +1,5 @@
-// Products whose indices span several axes. Both factors are packed a slice at a time, from wherever they lie.
+// Products whose indices span several axes. A factor is packed a slice at a time, unless it can be read where it lies
+// and is read too few times to pay for that.
 #include "cpu/gemm/tiling.hpp"
 #include "cpu/kernels.hpp"
 #include "graph/nest.hpp"
@@ -20,13 +21,27 @@ struct Index {
   /// Calls `visit(position in the range, count, offset)` for each evenly spaced run.
   template <class Visit>
   void for_each_run(Range range, const Visit& visit) const {
+    const int last = shape.rank() - 1;
+    Shape at = index_at(shape, range.begin);
     for (int64_t first = range.begin; first < range.end;) {
-      const Shape at = index_at(shape, first);
-      const int64_t count = std::min(range.end - first, shape.back() - at.back());
+      const int64_t count = std::min(range.end - first, shape[last] - at[last]);
       visit(first - range.begin, count, offset_of(at, strides));
       first += count;
+      at[last] = 0;
+      for (int axis = last - 1; axis >= 0 && ++at[axis] == shape[axis]; --axis) at[axis] = 0;
     }
   }
+
+  /// Calls `visit(offset)` for each position.
+  template <class Visit>
+  void for_each_offset(Range range, const Visit& visit) const {
+    for_each_run(range, [&, step = strides.back()](int64_t, int64_t count, int64_t offset) {
+      for (int64_t i = 0; i < count; ++i) visit(offset + i * step);
+    });
+  }
+
+  bool is_even() const { return shape.rank() == 1; }
+  bool has_spacing(int64_t step) const { return is_even() && strides[0] == step; }
 
   Shape shape;
   Shape strides;
@@ -74,6 +89,10 @@ class Contraction {
             std::min(panels_.count(),
                      round_up(ceil_div(panels_.count(), kBlockPanels),
                               ceil_div<int64_t>(machine_.team.size(), nest_.batches.shape.count() * row_blocks_)))),
+        packs_left_((panels_.count() > 2 * column_blocks_) == (workshop.choose(2) == 0)),
+        packs_right_(!right_.columns.has_spacing(1) || right_.columns.shape[0] != panels_.widest() ||
+                     !right_.rows.has_spacing(panels_.widest())),
+        stages_sums_(!result_.columns.has_spacing(1) || !result_.rows.is_even() || scale_ != 1 || depth_ == 0),
         packed_left_(scratch_bytes_, kBlockRows * kLeftPitch, machine_.team.size()),
         packed_right_(scratch_bytes_, kSlice * panels_.widest(), machine_.team.size()),
         sums_(scratch_bytes_, kBlockRows * kBlockPanels * panels_.widest(), machine_.team.size()) {}
@@ -97,6 +116,36 @@ class Contraction {
   static constexpr int64_t kSlice = 128;
   static constexpr int64_t kLeftPitch = kSlice + 16;  // Spreads a column over the cache's sets.
 
+  /// Where a slice of the left factor's elements lie.
+  struct Addresses {
+    std::array<int64_t, kBlockRows> rows;
+    std::array<Run, kSlice> runs;
+  };
+
+  void pack(const Matrix& matrix, const float* data, Range rows, Range columns, Sink packed) const {
+    matrix.for_each_block(data, rows, columns, packed, [&](const Block& block, Sink to, Extent extent) {
+      gather(machine_.simd, block, to, extent);
+    });
+  }
+
+  /// A product with only its left side filled in.
+  Product left_side(const float* data, Range rows, Range slice, Sink packed, Addresses& addresses) const {
+    Run* const runs = addresses.runs.data();
+    if (packs_left_) {
+      pack(left_, data, rows, slice, packed);
+      runs[0] = {0, slice.size()};
+      return {.a = packed, .runs = {runs, 1}};
+    }
+    int64_t* row = addresses.rows.data();
+    if (slice.begin == 0) left_.rows.for_each_offset(rows, [&](int64_t offset) { *row++ = offset; });
+    Run* end = runs;
+    left_.columns.for_each_offset(slice, [&](int64_t offset) {
+      if (end == runs || end[-1].end != offset) *end++ = {offset, offset};
+      ++end[-1].end;
+    });
+    return {.a = {data}, .row_offsets = addresses.rows.data(), .runs = {runs, end}};
+  }
+
   void compute(const Call& call, int64_t task, int seat) const {
     const Routines& simd = machine_.simd;
     const Range part = Range::part(panels_.count(), column_blocks_, task % column_blocks_);
@@ -104,31 +153,32 @@ class Contraction {
     const Range columns{panels_[part.begin].first, panels_[part.end - 1].first + panels_[part.end - 1].columns};
     const Shape batch = index_at(nest_.batches.shape, task / column_blocks_ / row_blocks_);
     const auto offset = [&](int role) { return offset_of(batch, nest_.batches.strides[role]); };
-    const auto pack = [&](const Block& block, Sink to, Extent extent) { gather(simd, block, to, extent); };
-    const Sink left{packed_left_.in(call, seat), kLeftPitch};
-    const Sink sums{sums_.in(call, seat), round_up(columns.size(), simd.lanes)};
+    const float* left = call.input<float>(nest_.left_input()) + offset(ProductNest::kLeft);
+    const float* right = call.input<float>(nest_.right_input()) + offset(ProductNest::kRight);
+    float* result = call.output<float>() + offset(ProductNest::kResult);
+    const Sink sums = stages_sums_ ? Sink{sums_.in(call, seat), round_up(columns.size(), simd.lanes)}
+                                   : Sink{result, result_.rows.strides[0]}.from(rows.begin, columns.begin);
 
     if (depth_ == 0) std::fill_n(sums.data, rows.size() * sums.pitch, 0.0F);
+    Addresses addresses;
     for (int64_t first = 0; first < depth_; first += kSlice) {
       const Range slice{first, std::min(first + kSlice, depth_)};
-      const Run run{0, slice.size()};
-      left_.for_each_block(call.input<float>(nest_.left_input()) + offset(ProductNest::kLeft), rows, slice, left, pack);
+      Product product = left_side(left, rows, slice, {packed_left_.in(call, seat), kLeftPitch}, addresses);
       for (int64_t index = part.begin; index < part.end; ++index) {
         const Panel& panel = panels_[index];
-        const Sink right{packed_right_.in(call, seat), panel.width};
-        const Sink out = sums.from(0, panel.first - columns.begin);
-        right_.for_each_block(call.input<float>(nest_.right_input()) + offset(ProductNest::kRight), slice,
-                              {panel.first, panel.first + panel.columns}, right, pack);
-        simd.multiply({.a = left,
-                       .runs = {&run, 1},
-                       .b = right.data,
-                       .addend = first > 0 ? Source(out) : Source{},
-                       .out = out,
-                       .extent = {rows.size(), panel.columns}});
+        const Sink packed{packed_right_.in(call, seat), panel.width};
+        if (packs_right_) pack(right_, right, slice, {panel.first, panel.first + panel.columns}, packed);
+        product.b = packs_right_ ? packed.data : right + slice.begin * panel.width;
+        product.next_b = packs_right_ ? nullptr : right + slice.end * panel.width;
+        product.out = sums.from(0, panel.first - columns.begin);
+        product.addend = first > 0 ? product.out : Sink{};
+        product.extent = {rows.size(), panel.columns};
+        simd.multiply(product);
       }
     }
+    if (!stages_sums_) return;
     if (scale_ != 1) std::for_each_n(sums.data, rows.size() * sums.pitch, [&](float& sum) { sum *= scale_; });
-    result_.for_each_block(call.output<float>() + offset(ProductNest::kResult), rows, columns, sums,
+    result_.for_each_block(result, rows, columns, sums,
                            [&](const Block& block, Sink from, Extent extent) { scatter(simd, from, block, extent); });
   }
 
@@ -144,6 +194,9 @@ class Contraction {
   Panels panels_;
   int64_t row_blocks_;
   int64_t column_blocks_;
+  bool packs_left_;
+  bool packs_right_;
+  bool stages_sums_;
   Scratch<float> packed_left_;
   Scratch<float> packed_right_;
   Scratch<float> sums_;
