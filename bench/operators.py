@@ -165,7 +165,7 @@ def memory_bound(random: Random, n: int) -> Iterator[Case]:
     columns = F.unfold(quarter, 3, padding=1)
     yield Case(
         "nchw to nhwc",
-        [lambda: ops.cast(pixels, x.dtype, out=x.new_empty(pixels.shape))],
+        [lambda: ops.cast(pixels, x.dtype)],
         [pixels.contiguous],
         x.nbytes,
     )
