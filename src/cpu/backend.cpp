@@ -4,6 +4,7 @@
 #include "cpu/detection/kernels.hpp"
 #include "cpu/host.hpp"
 #include "cpu/kernels.hpp"
+#include "cpu/kernels/formula.hpp"
 #include "cpu/machine.hpp"
 #include "cpu/simd/targets.hpp"
 #include "graph/passes/passes.hpp"
@@ -35,19 +36,25 @@ class CpuBackend final : public Backend {
   std::shared_ptr<Device> device() const override { return host_device(); }
 
   Graph optimise(const Graph& graph, std::optional<DType> precision) const override {
-    return fuse_chains(passes::optimise(graph, precision, [](DType) { return DType::F32; }), machine_, kernels());
+    // The tapwise kernel multiplies in float32 only.
+    const auto keeps_transposed = [&](const Problem& problem) {
+      return precision != DType::BF16 && kTapwiseKernel.accepts(problem);
+    };
+    const Graph shared = passes::optimise(graph, precision, [](DType) { return DType::F32; }, {}, keeps_transposed);
+    return fuse_chains(fuse_elementwise(shared), machine_, kernels());
   }
 
   std::span<const Kernel> kernels() const override {
     // The reference comes last, for integer arithmetic and whatever else is rare.
     static const std::array kTable{
-        kChainKernel,       kDepthwiseKernel,    kConvolutionKernel,   kLocalKernel,        kMatMulKernel,
-        kCopyKernel,        kCastKernel,         kUnaryKernel,         kBinaryKernel,       kCompareKernel,
-        kSelectKernel,      kPoolKernel,         kResampleKernel,      kReduceKernel,       kSoftmaxKernel,
-        kLayerNormKernel,   kGatherKernel,       kArgBestKernel,       kReadPicturesKernel, kLabelPixelsKernel,
-        kDecodeBoxesKernel, kSelectBoxesKernel,  kTopKKernel,          kSuppressionKernel,  kScatterKernel,
-        kGridSampleKernel,  kRoiAlignKernel,     kIntegerBinaryKernel, kIntegerCastKernel,  kContractKernel,
-        kFoldKernel,        kDeformedTapsKernel, kRelayoutKernel,      kReferenceKernel,
+        kChainKernel,        kDepthwiseKernel,   kTapwiseKernel,     kConvolutionKernel,  kLocalKernel,
+        kMatMulKernel,       kCopyKernel,        kCastKernel,        kUnaryKernel,        kBinaryKernel,
+        kFormulaKernel,      kCompareKernel,     kSelectKernel,      kPoolKernel,         kResampleKernel,
+        kReduceKernel,       kSoftmaxKernel,     kLayerNormKernel,   kGatherKernel,       kArgBestKernel,
+        kReadPicturesKernel, kLabelPixelsKernel, kDecodeBoxesKernel, kSelectBoxesKernel,  kTopKKernel,
+        kSuppressionKernel,  kScatterKernel,     kGridSampleKernel,  kRoiAlignKernel,     kIntegerBinaryKernel,
+        kIntegerCastKernel,  kContractKernel,    kFoldKernel,        kDeformedTapsKernel, kByteRelayoutKernel,
+        kRelayoutKernel,     kReferenceKernel,
     };
     return kTable;
   }

@@ -50,6 +50,14 @@ inline Range taps_inside(const ops::WindowAxis& axis, int64_t output, int64_t in
   return {before(0), before(input)};
 }
 
+/// Of the first `count` windows along one axis, those whose `tap` lies within `pixels`.
+inline Range windows_into(const ops::WindowAxis& axis, int64_t tap, Range pixels, int64_t count) {
+  const auto before = [&](int64_t pixel) {
+    return std::min(count, ceil_div(std::max<int64_t>(pixel - axis.source(0, tap), 0), axis.stride));
+  };
+  return {before(pixels.begin), before(pixels.end)};
+}
+
 /// An array in a launch's scratch memory, with one copy for each seat or one for all.
 template <class T>
 class Scratch {

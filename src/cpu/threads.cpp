@@ -31,6 +31,13 @@ void relax() {
 #endif
 }
 
+/// Stores that go past the caches are not ordered by a release.
+void finish_streaming() {
+#if defined(__x86_64__)
+  __builtin_ia32_sfence();
+#endif
+}
+
 /// Spins until `done()`, for about `kSpinTime` at most.
 template <class Done>
 bool spin_until(const Done& done) {
@@ -72,6 +79,7 @@ struct Job {
     } catch (...) {
       if (!failed.exchange(true)) failure = std::current_exception();
     }
+    finish_streaming();
   }
 
   void (*call)(const void* body, Share& share);

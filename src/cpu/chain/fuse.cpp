@@ -1,6 +1,7 @@
 #include "cpu/chain/chain.hpp"
 #include "cpu/conv/algorithms.hpp"
 #include "cpu/kernels.hpp"
+#include "cpu/kernels/formula.hpp"
 #include "graph/layout.hpp"
 #include "graph/rewrite.hpp"
 #include "ops/spatial.hpp"
@@ -23,7 +24,8 @@ bool works_in_bands(const Problem& problem) {
   if (const auto* pool = problem.op.as<ops::Pool>()) {
     return is_usual(pool->window.y) && !(pool->ceil && pool->kind == ops::Pool::Kind::AverageWithPadding);
   }
-  return problem.op.as<ops::Unary>() != nullptr || problem.op.as<ops::Binary>() != nullptr;
+  return problem.op.as<ops::Unary>() != nullptr || problem.op.as<ops::Binary>() != nullptr ||
+         problem.op.as<Formula>() != nullptr;
 }
 
 std::optional<Link> link_for(const Graph& graph, const Node& node, const Machine& machine,
@@ -31,7 +33,7 @@ std::optional<Link> link_for(const Graph& graph, const Node& node, const Machine
   Problem problem = problem_of(graph, node);
   if (!works_in_bands(problem)) return std::nullopt;
   const Kernel& kernel = *std::ranges::find_if(kernels, [&](const Kernel& each) { return each.accepts(problem); });
-  if (kernel.name == kReferenceKernel.name) return std::nullopt;
+  if (kernel.name == kReferenceKernel.name || kernel.name == kTapwiseKernel.name) return std::nullopt;
   const Algorithm algorithm =
       kernel.name == kConvolutionKernel.name ? algorithms_by_cost(problem, machine)[0] : Algorithm{};
   if (algorithm.transforms_late) return std::nullopt;
@@ -106,8 +108,9 @@ class Costs {
 
   static double weights(const Link& link) {
     if (link.problem.op.as<ops::Conv>() == nullptr) return 0;
-    const int side = link.algorithm.winograd != nullptr ? link.algorithm.winograd->tile + 2 : 3;
-    return double(link.problem.input(ops::kWeight).shape.count()) * side * side / 9;
+    const Winograd* transforms = link.algorithm.winograd;
+    const double growth = transforms != nullptr ? double(transforms->side()) / transforms->size : 1;
+    return double(link.problem.input(ops::kWeight).shape.count()) * growth * growth;
   }
 
   const Machine& machine_;

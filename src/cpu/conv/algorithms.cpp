@@ -40,9 +40,9 @@ std::vector<Algorithm> algorithms_by_cost(const Problem& problem, const Machine&
   const bool in_pairs = suits_pairs(problem, machine);
   std::vector<Algorithm> algorithms{
       {.in_pairs = in_pairs, .cycles = direct_cycles(geometry, simd) / (in_pairs ? 2 : 1)}};
-  if (!suits_winograd(geometry)) return algorithms;
-  for (Algorithm algorithm :
-       {Algorithm{&simd.winograd.front()}, {&simd.winograd.back()}, {&simd.winograd.back(), true}}) {
+  const auto& [small, large, wide] = simd.winograd;
+  for (Algorithm algorithm : {Algorithm{&small}, {&large}, {&large, true}, {&wide}}) {
+    if (!suits_winograd(geometry, *algorithm.winograd)) continue;
     algorithm.cycles = winograd_cycles(geometry, simd, algorithm);
     algorithms.push_back(algorithm);
   }

@@ -19,7 +19,7 @@ Launch prepare_convolution(const Problem& problem, Workshop& workshop, const Alg
 Launch prepare_direct(const Problem& problem, Workshop& workshop, bool in_pairs);
 double direct_cycles(const Geometry& geometry, const Routines& simd);
 
-bool suits_winograd(const Geometry& geometry);
+bool suits_winograd(const Geometry& geometry, const Winograd& transforms);
 Launch prepare_winograd(const Problem& problem, Workshop& workshop, const Algorithm& algorithm);
 double winograd_cycles(const Geometry& geometry, const Routines& simd, const Algorithm& algorithm);
 

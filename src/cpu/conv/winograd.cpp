@@ -7,8 +7,6 @@
 namespace convlite::cpu {
 namespace {
 
-constexpr int kMostPoints = 36;
-constexpr int64_t kTaps = 9;
 constexpr int64_t kLineFloats = 16;
 constexpr double kCyclesToTransformVector = 4;
 constexpr double kCyclesForPoint = 4;  // Its addresses, and its share of a call.
@@ -32,11 +30,11 @@ struct TileAxis {
 };
 
 struct Tiles {
-  Tiles(const Geometry& geometry, int tile)
-      : y(geometry.conv.window.y, geometry.out.height, tile),
-        x(geometry.conv.window.x, geometry.out.width, tile),
+  Tiles(const Geometry& geometry, const Winograd& transforms)
+      : y(geometry.conv.window.y, geometry.out.height, transforms.tile),
+        x(geometry.conv.window.x, geometry.out.width, transforms.tile),
         count(geometry.out.batch * y.count * x.count),
-        side(tile + 2),
+        side(transforms.side()),
         points(side * side) {}
 
   Pixel first_output(int64_t index) const {
@@ -56,15 +54,24 @@ double transform_cycles(const Routines& simd, const Tiles& tiles, int64_t channe
   return double(tiles.points) * (kCyclesToTransformVector * double(ceil_div(channels, simd.lanes)) + kCyclesForPoint);
 }
 
+int64_t taps_of(const Winograd& transforms) { return int64_t{transforms.size} * transforms.size; }
+
+/// From one row of `count` weights for each tap.
+void transform_filters(const Winograd& transforms, Source taps, int64_t count, Sink points) {
+  std::array<const float*, Winograd::kMostPoints> rows{};
+  for (int64_t tap = 0; tap < taps_of(transforms); ++tap) rows[tap] = taps.from(tap).data;
+  transforms.filters(rows.data(), count, points);
+}
+
 /// A panel is its bias, then [point, input channel] rows.
 PackedFilters::Form form_of(const Algorithm& algorithm, int64_t points, int64_t channels) {
-  if (algorithm.transforms_late) return {"panels", 1 + kTaps * channels};
   const Winograd transforms = *algorithm.winograd;
+  if (algorithm.transforms_late) return {"panels", 1 + taps_of(transforms) * channels};
   return {text("winograd ", transforms.tile), 1 + points * channels,
           [=](const Panel& panel, const float* plain, float* to) {
             const int64_t count = channels * panel.width;
             std::copy_n(plain, panel.width, to);
-            transforms.filters({plain + panel.width, count}, count, {to + panel.width, count});
+            transform_filters(transforms, {plain + panel.width, count}, count, {to + panel.width, count});
           }};
 }
 
@@ -78,7 +85,7 @@ class WinogradConvolution {
         transforms_(*algorithm.winograd),
         late_(algorithm.transforms_late),
         geometry_(problem),
-        tiles_(geometry_, transforms_.tile),
+        tiles_(geometry_, transforms_),
         filters_(problem, workshop,
                  {machine_.simd, geometry_.conv.groups, geometry_.group_outputs(),
                   late_ ? kLateVectors : machine_.simd.panel_vectors},
@@ -134,7 +141,7 @@ class WinogradConvolution {
     const ops::Window& window = geometry_.conv.window;
     const Image in = geometry_.in;
     const float* input = call.input<float>(ops::kInput);
-    std::array<const float*, kMostPoints> pixels{};
+    std::array<const float*, Winograd::kMostPoints> pixels{};
     for (int64_t index = tiles.begin; index < tiles.end; ++index) {
       const Pixel first = tiles_.first_output(index);
       const float** next = pixels.data();
@@ -167,12 +174,12 @@ class WinogradConvolution {
   void transform_and_multiply(const Product& whole, float* slice) const {
     const int64_t depth = geometry_.group_inputs();
     const int64_t width = whole.out.pitch;
-    const int64_t shares = tiles_.points / kTaps;
+    const int64_t shares = tiles_.points / taps_of(transforms_);
     for (int64_t first = 0; first < depth; first += kLateDepth) {
       const Run run{first, std::min(depth, first + kLateDepth)};
       const Source taps{whole.b + first * width, depth * width};
       const Source next_taps{run.end < depth ? whole.b + run.end * width : whole.next_b + width, taps.pitch};
-      transforms_.filters(taps, (run.end - first) * width, {slice, slice_pitch_});
+      transform_filters(transforms_, taps, (run.end - first) * width, {slice, slice_pitch_});
       Product product{.a = whole.a,
                       .runs = {&run, 1},
                       .b = slice,
@@ -237,9 +244,9 @@ class WinogradConvolution {
 
 }  // namespace
 
-bool suits_winograd(const Geometry& geometry) {
+bool suits_winograd(const Geometry& geometry, const Winograd& transforms) {
   constexpr int64_t kLeastChannels = 8;
-  const auto suits = [](const ops::WindowAxis& axis) { return axis.size == 3 && axis.stride == 1; };
+  const auto suits = [&](const ops::WindowAxis& axis) { return axis.size == transforms.size && axis.stride == 1; };
   const ops::Conv& conv = geometry.conv;
   return conv.kind == ops::Conv::Kind::Plain && suits(conv.window.y) && suits(conv.window.x) &&
          geometry.group_inputs() >= kLeastChannels && geometry.in.channels >= kManyChannels;
@@ -250,7 +257,7 @@ Launch prepare_winograd(const Problem& problem, Workshop& workshop, const Algori
 }
 
 double winograd_cycles(const Geometry& geometry, const Routines& simd, const Algorithm& algorithm) {
-  const Tiles tiles(geometry, algorithm.winograd->tile);
+  const Tiles tiles(geometry, *algorithm.winograd);
   const int64_t width = geometry.conv.groups * round_up(geometry.group_outputs(), simd.lanes);
   const double weights = double(tiles.points * geometry.group_inputs()) * double(width);
   // Each point's product is shallow, so starting and storing its sums counts for as much as some more depth.
@@ -265,8 +272,8 @@ double winograd_cycles(const Geometry& geometry, const Routines& simd, const Alg
   if (!algorithm.transforms_late) return transforms + overlapped_cycles(multiplies, weights);
   constexpr double kShallowPenalty = 1.15;
   const double filter_cycles = kCyclesToTransformVector * weights / simd.lanes;
-  return transforms +
-         overlapped_cycles(multiplies * kShallowPenalty + filter_cycles, weights * kTaps / double(tiles.points));
+  return transforms + overlapped_cycles(multiplies * kShallowPenalty + filter_cycles,
+                                        weights * double(taps_of(*algorithm.winograd)) / double(tiles.points));
 }
 
 }  // namespace convlite::cpu

@@ -1,5 +1,7 @@
 #include "cpu/kernels/blocks.hpp"
 
+#include "cpu/host.hpp"
+
 namespace convlite::cpu {
 namespace {
 
@@ -39,9 +41,32 @@ void gather_halves(const Routines& simd, const Block& from, Sink to, Extent exte
   }
 }
 
+/// Converts along the block's dense side, and then transposes the floats.
+void gather_transposed(const Routines& simd, const Block& from, Sink to, Extent extent) {
+  Staged staged;
+  const int64_t width = std::min<int64_t>(extent.columns, kWidestPanel);
+  const int64_t height = Staged::kCapacity / width;
+  for (int64_t column = 0; column < extent.columns; column += width) {
+    for (int64_t row = 0; row < extent.rows; row += height) {
+      const Extent turned{std::min(width, extent.columns - column), std::min(height, extent.rows - row)};
+      const Source floats = staged.read(simd, from.moved(row + column * from.step).transposed(), turned);
+      simd.copy({floats.data, 1}, floats.pitch, to.from(row, column), {turned.columns, turned.rows});
+    }
+  }
+}
+
 }  // namespace
 
+bool streams_output(const Problem& problem, const Workshop& workshop) {
+  const Operand& out = problem.output();
+  if (byte_size(out.dtype) != sizeof(float)) return false;
+  const bool is_large = byte_size(out.dtype, out.shape.count()) > level3_bytes() / 4 * 3;
+  return is_large == (workshop.choose(2) == 0);
+}
+
 void gather(const Routines& simd, const Block& from, Sink to, Extent extent) {
+  if (is_half(from.dtype) && from.pitch == 1 && from.step != 1 && extent.rows >= simd.lanes && extent.columns > 0)
+    return gather_transposed(simd, from, to, extent);
   switch (from.dtype) {
     case DType::F32:
       return simd.copy({from.row<const float>(0), from.pitch}, from.step, to, extent);
@@ -91,7 +116,7 @@ Source Staged::read(const Routines& simd, const Block& block, Extent extent) {
   return {buffer_, repeats ? 0 : extent.columns};
 }
 
-BlockLoop::BlockLoop(const Problem& problem, int64_t cycles)
+BlockLoop::BlockLoop(const Problem& problem, const Workshop& workshop, int64_t cycles)
     : operands_(1 + int(problem.inputs.size())), shape_(problem.output().shape) {
   for (int i = 0; i < operands_; ++i) {
     const Operand& operand = i == 0 ? problem.output() : problem.input(i - 1);
@@ -131,6 +156,7 @@ BlockLoop::BlockLoop(const Problem& problem, int64_t cycles)
   for (int axis = 0; axis <= last; ++axis) grid_[axis] = ceil_div(shape_[axis], block_[axis]);
   constexpr int64_t kBlockOverhead = 100;
   block_cycles_ = kBlockOverhead + block_[row_axis_] * ceil_div(block_[last], 16) * (transposes ? cycles + 8 : cycles);
+  streams_ = strides_[0][last] == 1 && streams_output(problem, workshop);
 }
 
 Extent BlockLoop::locate(const Call& call, int64_t index, Blocks& blocks) const {

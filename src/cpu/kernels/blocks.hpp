@@ -33,6 +33,9 @@ void gather(const Routines& simd, const Block& from, Sink to, Extent extent);
 /// Writes float32 into a block of float32, float16 or bfloat16.
 void scatter(const Routines& simd, Source from, const Block& to, Extent extent);
 
+/// Whether to write the output with `Routines::stream`: it would not stay in any cache, and need not be fetched.
+bool streams_output(const Problem& problem, const Workshop& workshop);
+
 /// A block's float32 rows: its own memory where that will do, and otherwise a buffer on the stack.
 class Staged {
  public:
@@ -41,8 +44,9 @@ class Staged {
   Source read(const Routines& simd, const Block& block, Extent extent);
   /// Where to compute a block's new values. Call `flush` afterwards.
   Sink open(const Block& block, Extent extent) {
-    return is_usable(block) ? Sink{block.row<float>(0), block.pitch} : Sink{buffer_, extent.columns};
+    return is_usable(block) ? Sink{block.row<float>(0), block.pitch} : buffer(extent);
   }
+  Sink buffer(Extent extent) { return {buffer_, extent.columns}; }
   void flush(const Routines& simd, const Block& block, Extent extent) const {
     if (!is_usable(block)) scatter(simd, {buffer_, extent.columns}, block, extent);
   }
@@ -53,23 +57,27 @@ class Staged {
   alignas(64) float buffer_[kCapacity];
 };
 
-/// The loop of an element-wise kernel, over its output and up to three inputs.
+/// The loop of an element-wise kernel, over its output and up to five inputs.
 class BlockLoop {
  public:
-  static constexpr int kMaxOperands = 4;
+  static constexpr int kMaxOperands = 6;
   /// The output's block, then the inputs'. None has more than `Staged::kCapacity` elements.
   using Blocks = std::array<Block, kMaxOperands>;
 
   /// `cycles` is the rough cost of 16 elements.
-  BlockLoop(const Problem& problem, int64_t cycles);
+  BlockLoop(const Problem& problem, const Workshop& workshop, int64_t cycles);
 
   template <class Body>
-  void run(const Team& team, const Call& call, const Body& body) const {
-    team.for_ranges(grid_.count(), block_cycles_, [&](int64_t begin, int64_t end, int) {
+  void run(const Machine& machine, const Call& call, const Body& body) const {
+    machine.team.for_ranges(grid_.count(), block_cycles_, [&](int64_t begin, int64_t end, int) {
       Blocks blocks;
+      Staged staged;
       for (int64_t index = begin; index < end; ++index) {
         const Extent extent = locate(call, index, blocks);
+        const Block out = blocks[0];
+        if (streams_) blocks[0] = {out.dtype, staged.buffer(extent).data, extent.columns};
         body(blocks, extent);
+        if (streams_) machine.simd.stream(staged.buffer(extent), {out.row<float>(0), out.pitch}, extent);
       }
     });
   }
@@ -78,20 +86,21 @@ class BlockLoop {
   Extent locate(const Call& call, int64_t index, Blocks& blocks) const;
 
   int operands_;
-  std::array<DType, kMaxOperands> dtypes_{DType::F32, DType::F32, DType::F32, DType::F32};
+  std::array<DType, kMaxOperands> dtypes_{};
   std::array<Shape, kMaxOperands> strides_;
   Shape shape_;
   Shape block_;  // Of size one but for `row_axis_` and the last.
   Shape grid_;
   int row_axis_ = 0;
   int64_t block_cycles_ = 0;
+  bool streams_ = false;
 };
 
 /// A launch that calls `body(simd, blocks, extent)` on all of an element-wise problem.
 template <class Body>
 Launch launch_blocks(const Problem& problem, const Workshop& workshop, int64_t cycles, Body body) {
-  return {[machine = machine_of(workshop), loop = BlockLoop(problem, cycles), body](const Call& call) {
-    loop.run(machine.team, call,
+  return {[machine = machine_of(workshop), loop = BlockLoop(problem, workshop, cycles), body](const Call& call) {
+    loop.run(machine, call,
              [&](const BlockLoop::Blocks& blocks, Extent extent) { body(machine.simd, blocks, extent); });
   }};
 }

@@ -75,7 +75,9 @@ Launch prepare_compare(const Problem& problem, Workshop& workshop) {
   const bool if_less = kind != Kind::Equal;
   const bool if_equal = kind != Kind::Less;
   return launch_blocks(problem, workshop, kScalar, [=](const Routines&, const Blocks& blocks, Extent extent) {
-    const auto [out, left, right, unused] = blocks;
+    const Block out = blocks[0];
+    const Block left = blocks[1];
+    const Block right = blocks[2];
     for (int64_t row = 0; row < extent.rows; ++row) {
       for (int64_t column = 0; column < extent.columns; ++column) {
         const float a = left.row<const float>(row)[column * left.step];

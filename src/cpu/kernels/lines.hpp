@@ -51,14 +51,17 @@ Launch launch_lines(const Problem& problem, const Workshop& workshop, int axis, 
   const int64_t length = problem.input(0).shape[axis];
   const bool strided = problem.input(0).strides[axis] != 1 || problem.output().strides[axis] != 1;
   const Lines lines(problem, axis, std::max<int64_t>(Staged::kCapacity / length, strided ? 16 : 1), machine.team);
+  const bool streams = problem.output().strides[axis] == 1 && streams_output(problem, workshop);
   size_t bytes = 0;
-  const Scratch<float> staging(bytes, strided ? lines.block_rows() * length : 0, machine.team.size());
+  const Scratch<float> staging(bytes, strided || streams ? lines.block_rows() * length : 0, machine.team.size());
   const auto run = [=](const Call& call) {
     lines.run(machine.team, call, cycles, [&](const Block& in, const Block& out, Extent extent, int seat) {
       const Sink staged{staging.in(call, seat), length};
+      const Sink sink{out.row<float>(0), out.pitch};
       if (in.step != 1) gather(machine.simd, in, staged, extent);
       body(machine.simd, call, in.step == 1 ? Source{in.row<const float>(0), in.pitch} : staged,
-           out.step == 1 ? Sink{out.row<float>(0), out.pitch} : staged, extent);
+           out.step == 1 && !streams ? sink : staged, extent);
+      if (streams) machine.simd.stream(staged, sink, extent);
       if (out.step != 1) scatter(machine.simd, staged, out, extent);
     });
   };

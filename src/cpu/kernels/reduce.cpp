@@ -72,7 +72,7 @@ Launch prepare_short_softmax(const Problem& problem, Workshop& workshop) {
 }
 
 Launch prepare_softmax(const Problem& problem, Workshop& workshop) {
-  constexpr int64_t kCycles = 24;
+  constexpr int64_t kCycles = 16;
   const ops::Softmax softmax = *problem.op.as<ops::Softmax>();
   if (problem.output().shape[softmax.axis] <= kShortLine && softmax.temperature == 1 && !softmax.logarithm) {
     return prepare_short_softmax(problem, workshop);
@@ -89,11 +89,8 @@ Launch prepare_layer_norm(const Problem& problem, Workshop& workshop) {
   const LayerNorm norm = *problem.op.as<LayerNorm>();
   return launch_lines(problem, workshop, problem.output().shape.rank() - 1, kCycles,
                       [=](const Routines& simd, const Call& call, Source in, Sink out, Extent extent) {
-                        simd.normalise(in, norm.epsilon, norm.centred, out, extent);
-                        if (const auto* scale = call.input<float>(LayerNorm::kScale))
-                          simd.binary(ops::Binary::Kind::Mul, out, {scale}, out, extent);
-                        if (const auto* bias = call.input<float>(LayerNorm::kBias))
-                          simd.binary(ops::Binary::Kind::Add, out, {bias}, out, extent);
+                        simd.normalise(in, norm.epsilon, norm.centred, call.input<float>(LayerNorm::kScale),
+                                       call.input<float>(LayerNorm::kBias), out, extent);
                       });
 }
 

@@ -1,6 +1,7 @@
-// Pooling and resampling. Both are separable: input rows are blended into one, and then that row's pixels.
+// Pooling and resampling. Both are separable: input rows are blended into one, and then that row's pixels. With few
+// taps it is quicker to take each pair of a row and a column in one pass.
 #include "cpu/kernels.hpp"
-#include "cpu/machine.hpp"
+#include "cpu/kernels/blocks.hpp"
 #include "ops/spatial.hpp"
 
 namespace convlite::cpu {
@@ -13,16 +14,19 @@ struct Table {
 
   void end_position() { starts.push_back(int64_t(taps.size())); }
   TapTable from(int64_t position) const { return {taps.data(), &starts[position]}; }
+  std::span<const Tap> at(int64_t position) const {
+    return {taps.data() + starts[position], taps.data() + starts[position + 1]};
+  }
 };
 
-Table pool_table(const ops::Pool& pool, const ops::WindowAxis& axis, int64_t input, int64_t output, int64_t pitch) {
+Table pool_table(const ops::Pool& pool, const ops::WindowAxis& axis, int64_t input, int64_t output) {
   Table table;
   for (int64_t position = 0; position < output; ++position, table.end_position()) {
     const Range inside = taps_inside(axis, position, input);
     const bool counts_padding = pool.kind == ops::Pool::Kind::AverageWithPadding;
     const int64_t divisor = counts_padding ? taps_inside(axis, position, input + axis.pad_end).end : inside.size();
     for (int64_t tap = inside.begin; tap < inside.end; ++tap) {
-      table.taps.push_back({axis.source(position, tap) * pitch, 1 / float(divisor)});
+      table.taps.push_back({axis.source(position, tap), 1 / float(divisor)});
     }
     // The mean of nothing.
     if (divisor == 0 && pool.kind != ops::Pool::Kind::Max)
@@ -31,11 +35,11 @@ Table pool_table(const ops::Pool& pool, const ops::WindowAxis& axis, int64_t inp
   return table;
 }
 
-Table resample_table(const Tensor& positions, const Tensor& weights, int64_t pitch) {
+Table resample_table(const Tensor& positions, const Tensor& weights) {
   Table table;
   for (int64_t position = 0; position < positions.shape[0]; ++position, table.end_position()) {
     for (int64_t tap = 0; tap < positions.shape[1]; ++tap) {
-      table.taps.push_back({positions.integer({position, tap}) * pitch, float(weights.real({position, tap}))});
+      table.taps.push_back({positions.integer({position, tap}), float(weights.real({position, tap}))});
     }
   }
   return table;
@@ -43,7 +47,7 @@ Table resample_table(const Tensor& positions, const Tensor& weights, int64_t pit
 
 class Separable {
  public:
-  /// The offsets in `rows` are the input's, and those in `columns` are for pixels without gaps.
+  /// The tables' offsets are positions.
   Separable(const Problem& problem, const Workshop& workshop, Fold fold, Table rows, Table columns)
       : machine_(machine_of(workshop)),
         fold_(fold),
@@ -51,27 +55,39 @@ class Separable {
         columns_(std::move(columns)),
         in_(problem.input(0)),
         out_(problem.output()),
-        blended_(scratch_bytes_, in_.shape[3] * in_.shape[1], machine_.team.size()) {}
+        streams_(streams_output(problem, workshop)) {
+    const double row_taps = double(rows_.taps.size()) / double(out_.shape[2]);
+    const auto column_taps = double(columns_.taps.size());
+    const double together = row_taps * column_taps;
+    const double apart = (row_taps + 2) * double(in_.shape[3]) + column_taps;
+    in_one_pass_ = (together <= apart) == (workshop.choose(2) == 0);
+    row_cycles_ =
+        (int64_t(in_one_pass_ ? together : apart) + 4 * out_.shape[3]) * ceil_div(in_.shape[1], machine_.simd.lanes);
+    blended_ = {scratch_bytes_, in_one_pass_ ? 0 : in_.shape[3] * in_.shape[1], machine_.team.size()};
+    for (Tap& tap : rows_.taps) tap.offset *= in_.shape[3] * in_.pixel_pitch();
+    for (Tap& tap : columns_.taps) tap.offset *= in_one_pass_ ? in_.pixel_pitch() : in_.shape[1];
+  }
 
   void operator()(const Call& call) const {
-    const int64_t channels = in_.shape[1];
     const int64_t height = out_.shape[2];
-    const int64_t taps =
-        in_.shape[3] * int64_t(rows_.taps.size()) / height + int64_t(columns_.taps.size()) + 4 * out_.shape[3];
-    const int64_t row_cycles = taps * ceil_div(channels, machine_.simd.lanes);
-    machine_.team.for_ranges(out_.shape[0] * height, row_cycles, [&](int64_t begin, int64_t end, int seat) {
-      float* blended = blended_.in(call, seat);
-      const int64_t pitch = out_.pixel_pitch();
+    const Extent extent{out_.shape[3], in_.shape[1]};
+    machine_.team.for_ranges(out_.shape[0] * height, row_cycles_, [&](int64_t begin, int64_t end, int seat) {
+      const Sink all{call.output<float>(), out_.pixel_pitch()};
       for (int64_t row = begin; row < end; ++row) {
-        blend_rows(call.input<float>(0) + row / height * in_.strides[0], row % height, blended);
-        machine_.simd.blend(fold_, blended, columns_.from(0),
-                            {call.output<float>() + row * out_.shape[3] * pitch, pitch}, {out_.shape[3], channels});
+        const float* image = call.input<float>(0) + row / height * in_.strides[0];
+        const Sink out = all.from(row * extent.rows);
+        if (in_one_pass_) {
+          machine_.simd.blend_grid(fold_, image, rows_.at(row % height), columns_.from(0), out, extent, streams_);
+        } else {
+          blend_rows(image, row % height, blended_.in(call, seat));
+          machine_.simd.blend(fold_, blended_.in(call, seat), columns_.from(0), out, extent);
+        }
       }
     });
   }
 
   size_t scratch_bytes() const { return scratch_bytes_; }
-  static std::string detail() { return {}; }
+  std::string detail() const { return in_one_pass_ ? "one pass" : "two passes"; }
 
  private:
   void blend_rows(const float* image, int64_t y, float* blended) const {
@@ -89,27 +105,27 @@ class Separable {
   Table columns_;
   Operand in_;
   Operand out_;
+  bool streams_;
+  bool in_one_pass_ = false;
+  int64_t row_cycles_ = 0;
   size_t scratch_bytes_ = 0;
   Scratch<float> blended_;
 };
-
-int64_t row_pitch(const Operand& image) { return image.shape[3] * image.pixel_pitch(); }
 
 Launch prepare_pool(const Problem& problem, Workshop& workshop) {
   const ops::Pool& pool = *problem.op.as<ops::Pool>();
   const Shape& in = problem.input(0).shape;
   const Shape& out = problem.output().shape;
   return launch<Separable>(problem, workshop, pool.kind == ops::Pool::Kind::Max ? Fold::Max : Fold::Sum,
-                           pool_table(pool, pool.window.y, in[2], out[2], row_pitch(problem.input(0))),
-                           pool_table(pool, pool.window.x, in[3], out[3], in[1]));
+                           pool_table(pool, pool.window.y, in[2], out[2]),
+                           pool_table(pool, pool.window.x, in[3], out[3]));
 }
 
 Launch prepare_resample(const Problem& problem, Workshop& workshop) {
-  const auto table = [&](int index, int64_t pitch) {
-    return resample_table(problem.input(index).constant, problem.input(index + 1).constant, pitch);
+  const auto table = [&](int index) {
+    return resample_table(problem.input(index).constant, problem.input(index + 1).constant);
   };
-  return launch<Separable>(problem, workshop, Fold::Sum, table(ops::Resample::kRows, row_pitch(problem.input(0))),
-                           table(ops::Resample::kColumns, problem.input(0).shape[1]));
+  return launch<Separable>(problem, workshop, Fold::Sum, table(ops::Resample::kRows), table(ops::Resample::kColumns));
 }
 
 bool has_image(const Problem& problem) { return is_f32(problem.input(0)) && problem.input(0).shape.count() > 0; }

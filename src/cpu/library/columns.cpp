@@ -59,14 +59,6 @@ class Folding {
   std::string detail() const { return by_rows_ ? "rows" : "planes"; }
 
  private:
-  /// The windows along one axis whose `tap` came from inside `pixels`.
-  static Range windows_into(const ops::WindowAxis& axis, int64_t tap, Range pixels, int64_t count) {
-    const auto before = [&](int64_t pixel) {
-      return std::min(count, ceil_div(std::max<int64_t>(pixel - axis.source(0, tap), 0), axis.stride));
-    };
-    return {before(pixels.begin), before(pixels.end)};
-  }
-
   void fold(const Call& call, const Shape& corner) const {
     const auto block = [&](const void* data, int64_t offset, int64_t inner, int64_t down, int64_t across) {
       return Block{out_.dtype, data, by_rows_ ? across : down, by_rows_ ? inner : across}.moved(offset);

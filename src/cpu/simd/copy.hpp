@@ -21,31 +21,43 @@ inline void copy_scalars(Source in, int64_t step, Sink out, Extent extent) {
   }
 }
 
-/// For an input whose pitch is one. It goes in squares of four, which every instruction set shuffles in eight steps.
+/// Each round moves the lowest bit of an element's index to the top, so these swap its row and its column.
+HWY_INLINE void transpose_square(Vector (&rows)[kLanes]) {
+  CONVLITE_UNROLL for (int round = 1; round < kLanes; round *= 2) {
+    Vector next[kLanes];
+    CONVLITE_UNROLL for (int i = 0; i < kLanes / 2; ++i) {
+      next[i] = hn::ConcatEven(Floats(), rows[2 * i + 1], rows[2 * i]);
+      next[i + kLanes / 2] = hn::ConcatOdd(Floats(), rows[2 * i + 1], rows[2 * i]);
+    }
+    CONVLITE_UNROLL for (int i = 0; i < kLanes; ++i) rows[i] = next[i];
+  }
+}
+
+/// For an input whose pitch is one. No processor follows so many rows by itself, so each is fetched ahead.
 inline void transpose(const float* in, int64_t step, Sink out, Extent extent) {
-  const hn::FixedTag<float, 4> four;
-  const Extent whole{extent.rows / 4 * 4, extent.columns / 4 * 4};
-  for (int64_t row = 0; row < whole.rows; row += 4) {
-    for (int64_t column = 0; column < whole.columns; column += 4) {
+  constexpr int64_t kAhead = 64;
+  for (int64_t row = 0; row < extent.rows; row += kLanes) {
+    const int64_t height = extent.rows - row;
+    const Part down(height);
+    for (int64_t column = 0; column < extent.columns; column += kLanes) {
+      const int64_t width = extent.columns - column;
+      const Part across(width);
       const float* from = in + column * step + row;
       float* to = out.data + row * out.pitch + column;
-      const auto a = hn::LoadU(four, from);
-      const auto b = hn::LoadU(four, from + step);
-      const auto c = hn::LoadU(four, from + 2 * step);
-      const auto d = hn::LoadU(four, from + 3 * step);
-      const auto low_ac = hn::InterleaveLower(four, a, c);
-      const auto low_bd = hn::InterleaveLower(four, b, d);
-      const auto high_ac = hn::InterleaveUpper(four, a, c);
-      const auto high_bd = hn::InterleaveUpper(four, b, d);
-      hn::StoreU(hn::InterleaveLower(four, low_ac, low_bd), four, to);
-      hn::StoreU(hn::InterleaveUpper(four, low_ac, low_bd), four, to + out.pitch);
-      hn::StoreU(hn::InterleaveLower(four, high_ac, high_bd), four, to + 2 * out.pitch);
-      hn::StoreU(hn::InterleaveUpper(four, high_ac, high_bd), four, to + 3 * out.pitch);
+      Vector square[kLanes];
+      CONVLITE_UNROLL for (int i = 0; i < kLanes; ++i) {
+        __builtin_prefetch(from + kAhead, 0, 2);
+        square[i] = down.load(from);
+        from += i + 1 < width ? step : 0;
+      }
+      transpose_square(square);
+      CONVLITE_UNROLL for (int i = 0; i < kLanes; ++i, to += out.pitch) {
+        if (i == height) break;
+        __builtin_prefetch(to + kAhead, 1, 2);
+        across.store(square[i], to);
+      }
     }
   }
-  copy_scalars({in + whole.columns * step, 1}, step, out.from(0, whole.columns),
-               {whole.rows, extent.columns - whole.columns});
-  copy_scalars({in + whole.rows, 1}, step, out.from(whole.rows), {extent.rows - whole.rows, extent.columns});
 }
 
 /// For a step of two, which channel shuffles and space-to-depth give.
@@ -76,7 +88,39 @@ inline void copy(Source in, int64_t step, Sink out, Extent extent) {
       lanes.store(splat(value), out.data + row * out.pitch + column);
     });
   }
-  in.pitch == 1 ? transpose(in.data, step, out, extent) : copy_scalars(in, step, out, extent);
+  const bool fills_squares = std::min(extent.rows, extent.columns) > kLanes / 4;
+  in.pitch == 1 && fills_squares ? transpose(in.data, step, out, extent) : copy_scalars(in, step, out, extent);
+}
+
+inline void stream(Source in, Sink out, Extent extent) {
+  extent = joined(extent, in.pitch, out.pitch);
+  for (int64_t row = 0; row < extent.rows; ++row, in.data += in.pitch, out.data += out.pitch) {
+    int64_t i = std::min<int64_t>(-reinterpret_cast<uintptr_t>(out.data) / sizeof(float) % kLanes, extent.columns);
+    if (i > 0) Part(i).store(Part(i).load(in.data), out.data);
+    for (; i + kLanes <= extent.columns; i += kLanes) hn::Stream(load(in.data + i), Floats(), out.data + i);
+    if (const Part rest(extent.columns - i); i < extent.columns) rest.store(rest.load(in.data + i), out.data + i);
+  }
+}
+
+using Octets = hn::ScalableTag<uint8_t>;
+
+inline void zip_bytes(Rows<const uint8_t> in, uint8_t* words, int64_t count) {
+  int64_t i = 0;
+  for (; i + int64_t{sizeof(Vector)} <= count; i += sizeof(Vector)) {
+    const auto row = [&](int number) CONVLITE_LAMBDA { return hn::LoadU(Octets(), in.data + number * in.pitch + i); };
+    hn::StoreInterleaved4(row(0), row(1), row(2), row(3), Octets(), words + 4 * i);
+  }
+  for (i *= 4; i < 4 * count; ++i) words[i] = in.data[i % 4 * in.pitch + i / 4];
+}
+
+inline void unzip_bytes(const uint8_t* words, Rows<uint8_t> out, int64_t count) {
+  int64_t i = 0;
+  for (; i + int64_t{sizeof(Vector)} <= count; i += sizeof(Vector)) {
+    hn::Vec<Octets> rows[4];
+    hn::LoadInterleaved4(Octets(), words + 4 * i, rows[0], rows[1], rows[2], rows[3]);
+    CONVLITE_UNROLL for (int row = 0; row < 4; ++row) hn::StoreU(rows[row], Octets(), out.data + row * out.pitch + i);
+  }
+  for (i *= 4; i < 4 * count; ++i) out.data[i % 4 * out.pitch + i / 4] = words[i];
 }
 
 using Words = hn::RebindToUnsigned<Floats>;

@@ -55,38 +55,65 @@ HWY_INLINE void with_folder(Fold fold, const Body& body) {
   fold == Fold::Min ? body(Folder<Fold::Min>()) : body(Folder<Fold::Product>());
 }
 
-/// `kVectors` vectors of columns, of which the last may be partial.
-template <Fold kFold, int kVectors>
-HWY_INLINE void blend_columns(const float* in, TapTable table, Sink out, int64_t rows, const Part& last) {
-  for (int64_t row = 0; row < rows; ++row, out.data += out.pitch) {
+/// The operands of `Routines::blend_grid`.
+struct Blending {
+  const float* in;
+  std::span<const Tap> outer;
+  TapTable table;
+  Sink out;
+  Extent extent;
+  bool streams;
+};
+
+/// `kVectors` vectors of columns, of which the last may be partial. Without `kGrid`, `outer` is not used.
+template <Fold kFold, bool kGrid, int kVectors>
+HWY_INLINE void blend_columns(const Blending& job, const Part& last) {
+  float* out = job.out.data;
+  const int64_t* starts = job.table.starts;
+  for (int64_t row = 0; row < job.extent.rows; ++row, out += job.out.pitch) {
     Vector totals[kVectors];
     CONVLITE_UNROLL for (Vector& total : totals) total = Folder<kFold>::start();
-    for (const Tap *tap = table.taps + table.starts[row], *end = table.taps + table.starts[row + 1]; tap < end; ++tap) {
-      CONVLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
-        const float* from = in + tap->offset + v * kLanes;
-        const Vector x = v + 1 < kVectors ? load(from) : last.load(from);
-        totals[v] =
-            kFold == Fold::Sum ? hn::MulAdd(x, splat(tap->weight), totals[v]) : Folder<kFold>::add(totals[v], x);
+    for (size_t i = 0; i < (kGrid ? job.outer.size() : 1); ++i) {
+      const Tap outer = kGrid ? job.outer[i] : Tap{0, 1};
+      for (const Tap *tap = job.table.taps + starts[row], *end = job.table.taps + starts[row + 1]; tap < end; ++tap) {
+        const Vector weight = splat(kGrid ? outer.weight * tap->weight : tap->weight);
+        CONVLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+          const float* from = job.in + outer.offset + tap->offset + v * kLanes;
+          const Vector x = v + 1 < kVectors ? load(from) : last.load(from);
+          totals[v] = kFold == Fold::Sum ? hn::MulAdd(x, weight, totals[v]) : Folder<kFold>::add(totals[v], x);
+        }
       }
     }
-    CONVLITE_UNROLL for (int v = 0; v + 1 < kVectors; ++v) store(totals[v], out.data + v * kLanes);
-    last.store(totals[kVectors - 1], out.data + (kVectors - 1) * kLanes);
+    if (kGrid && job.streams) {
+      CONVLITE_UNROLL for (int v = 0; v < kVectors; ++v) hn::Stream(totals[v], Floats(), out + v * kLanes);
+      continue;
+    }
+    CONVLITE_UNROLL for (int v = 0; v + 1 < kVectors; ++v) store(totals[v], out + v * kLanes);
+    last.store(totals[kVectors - 1], out + (kVectors - 1) * kLanes);
   }
 }
 
 /// Takes the columns in strips of `kVectors`, and what is left in narrower ones.
-template <Fold kFold, int kVectors = 4>
-void blend_rows(const float* in, TapTable table, Sink out, Extent extent) {
+template <Fold kFold, bool kGrid, int kVectors = 4>
+HWY_INLINE void blend_rows(Blending job) {
   constexpr int64_t kWhole = int64_t{kVectors - 1} * kLanes;
-  for (; extent.columns > kWhole;
-       extent.columns -= kWhole + kLanes, in += kWhole + kLanes, out.data += kWhole + kLanes) {
-    blend_columns<kFold, kVectors>(in, table, out, extent.rows, Part(extent.columns - kWhole));
+  for (; job.extent.columns > kWhole;
+       job.extent.columns -= kWhole + kLanes, job.in += kWhole + kLanes, job.out.data += kWhole + kLanes) {
+    blend_columns<kFold, kGrid, kVectors>(job, Part(job.extent.columns - kWhole));
   }
-  if constexpr (kVectors > 1) blend_rows<kFold, kVectors / 2>(in, table, out, extent);
+  if constexpr (kVectors > 1) blend_rows<kFold, kGrid, kVectors / 2>(job);
 }
 
 inline void blend(Fold fold, const float* in, TapTable table, Sink out, Extent extent) {
-  (fold == Fold::Sum ? blend_rows<Fold::Sum> : blend_rows<Fold::Max>)(in, table, out, extent);
+  const Blending job{in, {}, table, out, extent, false};
+  fold == Fold::Sum ? blend_rows<Fold::Sum, false>(job) : blend_rows<Fold::Max, false>(job);
+}
+
+inline void blend_grid(Fold fold, const float* in, std::span<const Tap> outer, TapTable table, Sink out, Extent extent,
+                       bool streams) {
+  const bool in_whole_vectors = is_aligned(out.data) && out.pitch % kLanes == 0 && extent.columns % kLanes == 0;
+  const Blending job{in, outer, table, out, extent, streams && in_whole_vectors};
+  fold == Fold::Sum ? blend_rows<Fold::Sum, true>(job) : blend_rows<Fold::Max, true>(job);
 }
 
 inline void fold_rows(Fold fold, Source in, Extent extent, float factor, float* out) {
@@ -114,39 +141,78 @@ inline void fold_columns(Fold fold, Source in, Extent extent, float factor, Sink
   });
 }
 
+/// Each pass over a row waits for the sum of the pass before. Taking a few rows through one pass at a time gives the
+/// processor other work meanwhile.
+inline constexpr int64_t kRowsTogether = 8;
+
 inline void softmax(Source in, float factor, bool logarithm, Sink out, Extent extent) {
-  for (int64_t row = 0; row < extent.rows; ++row, in.data += in.pitch, out.data += out.pitch) {
-    const Vector largest = splat(Folder<Fold::Max>::row(in.data, extent.columns));
-    const float sum =
-        Folder<Fold::Sum>::row(in.data, extent.columns, [=](Vector x, int64_t i, auto lanes) CONVLITE_LAMBDA {
-          const Vector exponent = (x - largest) * splat(factor);
-          const Vector term = decay(exponent);
-          lanes.store(logarithm ? exponent : term, out.data + i);
-          return term;
-        });
-    const Vector scale = splat(logarithm ? 1 : 1 / sum);
-    // Near one, the sum has lost the bits of all terms but the largest, and the logarithm consists of them.
-    const auto lesser_term = [](Vector x, int64_t, auto)
-                                 CONVLITE_LAMBDA { return hn::IfThenElseZero(x < zero(), decay(x)); };
-    const float excess = logarithm && sum < 2 ? Folder<Fold::Sum>::row(out.data, extent.columns, lesser_term) : sum - 1;
-    const Vector shift = splat(logarithm ? -std::log1p(excess) : 0);
-    for_each_vector({1, extent.columns}, [=](int64_t, int64_t i, auto lanes) CONVLITE_LAMBDA {
-      lanes.store(hn::MulAdd(lanes.load(out.data + i), scale, shift), out.data + i);
-    });
+  const int64_t count = extent.columns;
+  for (int64_t first = 0; first < extent.rows; first += kRowsTogether) {
+    const int64_t rows = std::min(kRowsTogether, extent.rows - first);
+    float totals[kRowsTogether];
+    for (int64_t row = 0; row < rows; ++row) {
+      // A NaN that this passes over still reaches the sum.
+      const float* x = in.from(first + row).data;
+      Vector largest = splat(-kInfinity);
+      for_each_vector({1, count}, [&](int64_t, int64_t i, auto lanes) CONVLITE_LAMBDA {
+        largest = hn::Max(largest, lanes.or_else(lanes.load(x + i), largest));
+      });
+      totals[row] = hn::GetLane(hn::MaxOfLanes(Floats(), largest));
+    }
+    for (int64_t row = 0; row < rows; ++row) {
+      const float* from = in.from(first + row).data;
+      float* to = out.from(first + row).data;
+      const Vector largest = splat(totals[row]);
+      totals[row] = Folder<Fold::Sum>::row(from, count, [=](Vector x, int64_t i, auto lanes) CONVLITE_LAMBDA {
+        __builtin_prefetch(from + extent.rows * in.pitch + i, 0, 2);
+        const Vector exponent = (x - largest) * splat(factor);
+        const Vector term = decay(exponent);
+        lanes.store(logarithm ? exponent : term, to + i);
+        return term;
+      });
+    }
+    for (int64_t row = 0; row < rows; ++row) {
+      float* to = out.from(first + row).data;
+      const float sum = totals[row];
+      // Near one, the sum has lost the bits of all terms but the largest, and the logarithm consists of them.
+      const auto lesser_term = [](Vector x, int64_t, auto)
+                                   CONVLITE_LAMBDA { return hn::IfThenElseZero(x < zero(), decay(x)); };
+      const float excess = logarithm && sum < 2 ? Folder<Fold::Sum>::row(to, count, lesser_term) : sum - 1;
+      const Vector scale = splat(logarithm ? 1 : 1 / sum);
+      const Vector shift = splat(logarithm ? -std::log1p(excess) : 0);
+      for_each_vector({1, count}, [=](int64_t, int64_t i, auto lanes) CONVLITE_LAMBDA {
+        lanes.store(hn::MulAdd(lanes.load(to + i), scale, shift), to + i);
+      });
+    }
   }
 }
 
-inline void normalise(Source in, float epsilon, bool centred, Sink out, Extent extent) {
+inline void normalise(Source in, float epsilon, bool centred, const float* scale, const float* bias, Sink out,
+                      Extent extent) {
   using Sum = Folder<Fold::Sum>;
-  const auto count = float(extent.columns);
-  for (int64_t row = 0; row < extent.rows; ++row, in.data += in.pitch, out.data += out.pitch) {
-    const Vector mean = splat(centred ? Sum::row(in.data, extent.columns) / count : 0);
-    const float squares = Sum::row(in.data, extent.columns,
-                                   [=](Vector x, int64_t, auto) CONVLITE_LAMBDA { return (x - mean) * (x - mean); });
-    const Vector gain = splat(1) / hn::Sqrt(splat(squares / count + epsilon));
-    for_each_vector({1, extent.columns}, [=](int64_t, int64_t i, auto lanes) CONVLITE_LAMBDA {
-      lanes.store((lanes.load(in.data + i) - mean) * gain, out.data + i);
-    });
+  const int64_t count = extent.columns;
+  for (int64_t first = 0; first < extent.rows; first += kRowsTogether) {
+    const int64_t rows = std::min(kRowsTogether, extent.rows - first);
+    float means[kRowsTogether] = {};
+    float squares[kRowsTogether];
+    for (int64_t row = 0; centred && row < rows; ++row)
+      means[row] = Sum::row(in.from(first + row).data, count) / float(count);
+    for (int64_t row = 0; row < rows; ++row) {
+      const Vector mean = splat(means[row]);
+      squares[row] = Sum::row(in.from(first + row).data, count,
+                              [=](Vector x, int64_t, auto) CONVLITE_LAMBDA { return (x - mean) * (x - mean); });
+    }
+    for (int64_t row = 0; row < rows; ++row) {
+      const float* from = in.from(first + row).data;
+      float* to = out.from(first + row).data;
+      const Vector mean = splat(means[row]);
+      const Vector gain = splat(1) / hn::Sqrt(splat(squares[row] / float(count) + epsilon));
+      for_each_vector({1, count}, [=](int64_t, int64_t i, auto lanes) CONVLITE_LAMBDA {
+        Vector y = (lanes.load(from + i) - mean) * gain;
+        if (scale != nullptr) y *= lanes.load(scale + i);
+        lanes.store(bias != nullptr ? y + lanes.load(bias + i) : y, to + i);
+      });
+    }
   }
 }
 

@@ -92,14 +92,18 @@ struct WinogradTile {
   Clamp clamp;
 };
 
-/// The transforms of Winograd's F(tile × tile, 3 × 3). Its (tile + 2)² points are rows, in whole vectors.
+/// The transforms of Winograd's F(tile × tile, size × size). Its side² points are rows, in whole vectors.
 struct Winograd {
   int tile;
-  /// From nine rows of taps, each of `count` weights.
-  void (*filters)(Source taps, int64_t count, Sink points);
+  int size;
+  /// From one address for each tap, at which there are `count` weights.
+  void (*filters)(const float* const* taps, int64_t count, Sink points);
   /// From one address for each pixel of the patch.
   void (*input)(const float* const* pixels, int64_t channels, Sink points);
   void (*output)(Source points, const WinogradTile& tile);
+
+  static constexpr int kMostPoints = 36;
+  int side() const { return tile + size - 1; }
 };
 
 enum class Fold : uint8_t { Sum, Max, Min, Product };
@@ -134,7 +138,9 @@ struct Routines {
   Multiply multiply;
   PairRoutines pairs = {};  ///< Absent without the instructions.
   void (*depthwise)(const DepthwiseRow& row);
-  std::array<Winograd, 2> winograd;
+  std::array<Winograd, 3> winograd;
+  /// For filters' gradients, where a tile of the result's gradient takes the filter's part.
+  std::array<Winograd, 2> winograd_gradient;
 
   /// The output may be the input.
   void (*unary)(const ops::Function& function, Source in, Sink out, Extent extent);
@@ -143,19 +149,28 @@ struct Routines {
 
   /// Moves any 32-bit elements from rows in which they are `step` apart. Transposes are fast.
   CopyRows copy;
+  /// Copies to memory without fetching it or keeping it in cache.
+  void (*stream)(Source in, Sink out, Extent extent);
+  /// Between four rows of `count` bytes, and words that have a byte of each.
+  void (*zip_bytes)(Rows<const uint8_t> in, uint8_t* words, int64_t count);
+  void (*unzip_bytes)(const uint8_t* words, Rows<uint8_t> out, int64_t count);
   /// Conversions from and to float16 or bfloat16.
   void (*widen)(DType dtype, Rows<const uint16_t> in, Sink out, Extent extent);
   void (*narrow)(DType dtype, Source in, Rows<uint16_t> out, Extent extent);
 
   /// Each output row is a weighted sum, or the maximum, of some input rows.
   void (*blend)(Fold fold, const float* in, TapTable table, Sink out, Extent extent);
+  /// Likewise, of every pair of one of `outer` and one of the table's taps. It may write as `stream` does.
+  void (*blend_grid)(Fold fold, const float* in, std::span<const Tap> outer, TapTable table, Sink out, Extent extent,
+                     bool streams);
   /// Folds the rows into one, or each row into one element, and multiplies by `factor`.
   void (*fold_rows)(Fold fold, Source in, Extent extent, float factor, float* out);
   void (*fold_columns)(Fold fold, Source in, Extent extent, float factor, Sink out);
   /// Of `factor` times each row. The output may be the input.
   void (*softmax)(Source in, float factor, bool logarithm, Sink out, Extent extent);
-  /// As `ops::LayerNorm`, without its scale and bias.
-  void (*normalise)(Source in, float epsilon, bool centred, Sink out, Extent extent);
+  /// As `ops::LayerNorm`.
+  void (*normalise)(Source in, float epsilon, bool centred, const float* scale, const float* bias, Sink out,
+                    Extent extent);
 
   VisionRoutines vision;
 };

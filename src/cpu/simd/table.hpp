@@ -13,21 +13,27 @@
 
 namespace convlite::cpu::HWY_NAMESPACE {
 
-template <int kTile>
-inline constexpr Winograd kWinograd{kTile, winograd_filters<kTile>, winograd_input<kTile>, winograd_output<kTile>};
+template <int kTile, int kSize>
+inline constexpr Winograd kWinograd{kTile, kSize, winograd_filters<kTile, kSize>, winograd_input<kTile + kSize - 1>,
+                                    winograd_output<kTile, kSize>};
 
 inline constexpr Routines kRoutines{
     .lanes = kLanes,
     .panel_vectors = kPanelVectors,
     .multiply = multiply<FloatDot>,
     .depthwise = depthwise,
-    .winograd = {kWinograd<2>, kWinograd<4>},
+    .winograd = {kWinograd<2, 3>, kWinograd<4, 3>, kWinograd<2, 5>},
+    .winograd_gradient = {kWinograd<3, 4>, kWinograd<5, 2>},
     .unary = unary,
     .binary = binary,
     .copy = copy,
+    .stream = stream,
+    .zip_bytes = zip_bytes,
+    .unzip_bytes = unzip_bytes,
     .widen = widen,
     .narrow = narrow,
     .blend = blend,
+    .blend_grid = blend_grid,
     .fold_rows = fold_rows,
     .fold_columns = fold_columns,
     .softmax = softmax,

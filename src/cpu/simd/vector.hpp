@@ -34,6 +34,8 @@ HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE Vector zero() { return hn::Zero(Floats()); }
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(Floats(), from); }
 HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Floats(), to); }
+/// Whether a vector may go past the caches to this address.
+HWY_INLINE bool is_aligned(const float* address) { return reinterpret_cast<uintptr_t>(address) % sizeof(Vector) == 0; }
 
 // Bounds that keep a NaN in `x`. The x86 instructions give their second operand if either is NaN.
 HWY_INLINE Vector at_least(Vector low, Vector x) {

@@ -1,4 +1,4 @@
-// Winograd's transforms for 3×3 filters. Each is applied along one axis and then the other.
+// Winograd's transforms. Each is applied along one axis and then the other.
 #pragma once
 
 #include "cpu/simd/vector.hpp"
@@ -6,13 +6,13 @@
 HWY_BEFORE_NAMESPACE();
 namespace convlite::cpu::HWY_NAMESPACE {
 
-/// One axis of F(kTile, 3).
-template <int kTile>
+/// One axis of F(m, r), for m + r − 1 = kPoints.
+template <int kPoints>
 struct Transform;
 
-/// At the points 0, 1, −1 and infinity.
+/// F(2, 3), at the points 0, 1, −1 and infinity.
 template <>
-struct Transform<2> {
+struct Transform<4> {
   static HWY_INLINE void filter(const Vector (&g)[3], Vector (&u)[4]) {
     u[0] = g[0];
     u[1] = (g[0] + g[2] + g[1]) * splat(0.5F);
@@ -34,7 +34,7 @@ struct Transform<2> {
 /// At 0, ±a, ±b and infinity. These a and b lose far less to rounding than the usual 1 and 2, and their powers are
 /// exact.
 template <>
-struct Transform<4> {
+struct Transform<6> {
   static constexpr float kA = 0.625F;
   static constexpr float kB = 1.5F;
   static constexpr float kA2 = kA * kA;
@@ -43,17 +43,27 @@ struct Transform<4> {
   static HWY_INLINE Vector plus(Vector x, float factor, Vector y) { return hn::MulAdd(splat(factor), y, x); }
   static HWY_INLINE Vector minus(Vector x, float factor, Vector y) { return hn::NegMulAdd(splat(factor), y, x); }
 
-  static HWY_INLINE void filter(const Vector (&g)[3], Vector (&u)[6]) {
-    const Vector even_a = plus(g[0], kA2, g[2]);
-    const Vector even_b = plus(g[0], kB2, g[2]);
+  /// g[first] + square·g[first + 2] + square²·g[first + 4] + …
+  template <int kFirst, int kSize>
+  static HWY_INLINE Vector alternate(const Vector (&g)[kSize], float square) {
+    if constexpr (kFirst + 2 < kSize) return plus(g[kFirst], square, alternate<kFirst + 2>(g, square));
+    return g[kFirst];
+  }
+
+  template <int kSize>
+  static HWY_INLINE void filter(const Vector (&g)[kSize], Vector (&u)[6]) {
+    const Vector even_a = alternate<0>(g, kA2);
+    const Vector odd_a = alternate<1>(g, kA2);
+    const Vector even_b = alternate<0>(g, kB2);
+    const Vector odd_b = alternate<1>(g, kB2);
     const Vector norm_a = splat(1 / (2 * kA2 * (kA2 - kB2)));
     const Vector norm_b = splat(1 / (2 * kB2 * (kB2 - kA2)));
     u[0] = g[0] * splat(1 / (kA2 * kB2));
-    u[1] = plus(even_a, kA, g[1]) * norm_a;
-    u[2] = minus(even_a, kA, g[1]) * norm_a;
-    u[3] = plus(even_b, kB, g[1]) * norm_b;
-    u[4] = minus(even_b, kB, g[1]) * norm_b;
-    u[5] = g[2];
+    u[1] = plus(even_a, kA, odd_a) * norm_a;
+    u[2] = minus(even_a, kA, odd_a) * norm_a;
+    u[3] = plus(even_b, kB, odd_b) * norm_b;
+    u[4] = minus(even_b, kB, odd_b) * norm_b;
+    u[5] = g[kSize - 1];
   }
   static HWY_INLINE void input(const Vector (&d)[6], Vector (&v)[6]) {
     const Vector even_a = minus(d[4], kB2, d[2]);
@@ -67,15 +77,16 @@ struct Transform<4> {
     v[4] = minus(even_b, kB, odd_b);
     v[5] = plus(minus(d[5], kA2 + kB2, d[3]), kA2 * kB2, d[1]);
   }
-  static HWY_INLINE void output(const Vector (&m)[6], Vector (&y)[4]) {
-    const Vector even_a = m[1] + m[2];
-    const Vector odd_a = m[1] - m[2];
-    const Vector even_b = m[3] + m[4];
-    const Vector odd_b = m[3] - m[4];
-    y[0] = m[0] + even_a + even_b;
-    y[1] = plus(odd_a * splat(kA), kB, odd_b);
-    y[2] = plus(even_a * splat(kA2), kB2, even_b);
-    y[3] = plus(plus(m[5], kA2 * kA, odd_a), kB2 * kB, odd_b);
+  template <int kTile>
+  static HWY_INLINE void output(const Vector (&m)[6], Vector (&y)[kTile]) {
+    const Vector at_a[2] = {m[1] + m[2], m[1] - m[2]};
+    const Vector at_b[2] = {m[3] + m[4], m[3] - m[4]};
+    y[0] = m[0] + at_a[0] + at_b[0];
+    float a = kA;
+    float b = kB;
+    CONVLITE_UNROLL for (int i = 1; i < kTile; ++i, a *= kA, b *= kB) {
+      y[i] = plus(i + 1 < kTile ? at_a[i % 2] * splat(a) : plus(m[5], a, at_a[i % 2]), b, at_b[i % 2]);
+    }
   }
 };
 
@@ -106,34 +117,36 @@ struct PointWriter {
   mutable Sink next;
 };
 
-template <int kTile>
-void winograd_filters(Source taps, int64_t count, Sink points) {
+/// Transforms the square at `addresses`, for each of `count` adjacent elements.
+template <int kFrom, int kTo, void (*kLine)(const Vector (&)[kFrom], Vector (&)[kTo])>
+HWY_INLINE void to_points(const float* const* addresses, int64_t count, Sink points) {
   for (int64_t i = 0; i < count; i += kLanes) {
-    transform_square<3, kTile + 2, Transform<kTile>::filter>(
-        [&](int y, int x) CONVLITE_LAMBDA { return load(taps.data + (y * 3 + x) * taps.pitch + i); },
-        PointWriter<kTile + 2>{{points.data + i, points.pitch}});
+    const Part lanes(count - i);
+    transform_square<kFrom, kTo, kLine>([&](int y, int x)
+                                            CONVLITE_LAMBDA { return lanes.load(addresses[y * kFrom + x] + i); },
+                                        PointWriter<kTo>{{points.data + i, points.pitch}});
   }
 }
 
-template <int kTile>
+template <int kTile, int kSize>
+void winograd_filters(const float* const* taps, int64_t count, Sink points) {
+  constexpr int kSide = kTile + kSize - 1;
+  to_points<kSize, kSide, Transform<kSide>::filter>(taps, count, points);
+}
+
+template <int kSide>
 void winograd_input(const float* const* pixels, int64_t channels, Sink points) {
-  constexpr int kSide = kTile + 2;
-  for (int64_t channel = 0; channel < channels; channel += kLanes) {
-    const Part lanes(channels - channel);
-    transform_square<kSide, kSide, Transform<kTile>::input>(
-        [&](int y, int x) CONVLITE_LAMBDA { return lanes.load(pixels[y * kSide + x] + channel); },
-        PointWriter<kSide>{{points.data + channel, points.pitch}});
-  }
+  to_points<kSide, kSide, Transform<kSide>::input>(pixels, channels, points);
 }
 
-template <int kTile>
+template <int kTile, int kSize>
 void winograd_output(Source points, const WinogradTile& given) {
-  constexpr int kSide = kTile + 2;
+  constexpr int kSide = kTile + kSize - 1;
   const WinogradTile tile = given;  // A copy that the stores cannot alias.
   for (int64_t channel = 0; channel < tile.channels; channel += kLanes) {
     const Part lanes(tile.channels - channel);
     const Vector bias = load(tile.bias + channel);
-    transform_square<kSide, kTile, Transform<kTile>::output>(
+    transform_square<kSide, kTile, Transform<kSide>::output>(
         [&](int y, int x) CONVLITE_LAMBDA { return load(points.data + (y * kSide + x) * points.pitch + channel); },
         [&](int y, const Vector(&sums)[kTile]) CONVLITE_LAMBDA {
           if (y >= tile.pixels.rows) return;

@@ -1,5 +1,6 @@
 // Rewrites that let the plain convolution kernels do other operators' work.
 #include "graph/build.hpp"
+#include "graph/layout.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/rewrite.hpp"
 #include "ops/conv.hpp"
@@ -123,10 +124,11 @@ Graph products_to_convolutions(const Graph& source) {
   });
 }
 
-Graph expand_transposed_convolutions(const Graph& source) {
-  return Rewriter::apply(source, [](Rewriter& rewriter, const Node& node, const Values& inputs) -> Values {
+Graph expand_transposed_convolutions(const Graph& source, const Accepts& keeps) {
+  return Rewriter::apply(source, [&](Rewriter& rewriter, const Node& node, const Values& inputs) -> Values {
     const auto* conv = node.op.as<ops::Conv>();
     if (conv == nullptr || conv->kind != ops::Conv::Kind::Transposed) return {};
+    if (keeps && keeps(problem_of(source, node))) return {};
     return {expand_transposed(rewriter.target, *conv, inputs, rewriter.source.shape(node.outputs[0]))};
   });
 }

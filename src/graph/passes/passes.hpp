@@ -15,7 +15,8 @@ Graph fuse_epilogues(const Graph& graph);
 Graph products_to_convolutions(const Graph& graph);
 
 /// Turns each transposed convolution into a plain one with a filter for each output phase, and a depth-to-space.
-Graph expand_transposed_convolutions(const Graph& graph);
+/// It leaves those that `keeps`, which is optional, is true of.
+Graph expand_transposed_convolutions(const Graph& graph, const std::function<bool(const Problem&)>& keeps);
 
 /// The float type that a backend computes in, given the one that is asked for.
 using ComputeType = std::function<DType(DType asked)>;
@@ -30,6 +31,6 @@ using Accepts = std::function<bool(const Problem& problem)>;
 
 /// All of the above, in order. Without `accepts`, a quantised model runs wholly in floats.
 Graph optimise(const Graph& graph, std::optional<DType> precision, const ComputeType& compute_type,
-               const Accepts& accepts = {});
+               const Accepts& accepts = {}, const Accepts& keeps_transposed = {});
 
 }  // namespace convlite::passes

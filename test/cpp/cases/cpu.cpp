@@ -83,6 +83,11 @@ Cases product_cases() {
       single("winograd_two_slices", {1, 530, 3, 4}, 20, three),
       single("winograd_groups", {1, 38, 7, 6}, 10, three, 2),
       single("winograd_uneven_dilation", {2, 17, 11, 13}, 18, {{3, 1, 2, 3, 0}, {3, 1, 3, 1, 5}}),
+      single("winograd_five", {2, 19, 8, 7}, 21, Window::square(5, 1, 2)),
+      single("winograd_five_dilated", {1, 32, 12, 13}, 16, {{5, 1, 2, 4, 3}, {5, 1, 1, 0, 1}}, 2),
+      single("taps_mostly_outside", {2, 33, 7, 9}, 70, Window::square(3, 1, 6, 6)),
+      single("taps_wholly_outside", {1, 64, 5, 4}, 18, {{3, 2, 9, 9, 9}, {2, 1, 5, 5, 1}}, 2),
+      single("taps_along_the_batch", {11, 32, 2, 1}, 5, three),
       single("sparse_window", {2, 9, 20, 21}, 7, Window::square(3, 2, 400, 400)),
       single("bands_across_pictures", {40, 6, 5, 4}, 9, {{3, 2, 1, 1, 1}, {2, 1, 1, 1, 0}}),
       single("columns_split", {1, 300, 2, 3}, 200, {}),
@@ -106,6 +111,37 @@ Cases product_cases() {
   return cases;
 }
 
+Cases transposed_cases() {
+  const auto single = [](const std::string& name, const Shape& input, int64_t filters, const Window& window) {
+    return layers(name, input, input[1] * 4, [=](Maker& make, Value x) {
+      const ops::Conv op{ops::Conv::Kind::Transposed, window, 1, {{Activation::LeakyRelu, 0.1F}, {Activation::Relu}}};
+      Values inputs{x, make.constant({input[1], filters, window.y.size, window.x.size}, -0.2, 0.2),
+                    make.constant({filters}), make.constant({filters})};
+      inputs.push_back(make.input(make.graph.shape(make.graph.add(op, inputs))));
+      return make.graph.add(op, inputs);
+    });
+  };
+  return {
+      single("doubling", {2, 32, 5, 9}, 70, Window::square(4, 2, 1)),
+      single("in_bands", {1, 33, 21, 3}, 16, {{3, 2, 1, 1, 0}, {3, 2, 1, 0, -1}}),
+      single("with_gaps", {3, 40, 2, 2}, 19, {{2, 3, 2, -2, 1}, {1, 2, 1, 0, 0}}),
+  };
+}
+
+Cases formula_cases() {
+  using Kind = ops::Binary::Kind;
+  return {layers("more_inputs_than_one_pass_takes", {2, 19, 5, 7}, 30, [](Maker& make, Value x) {
+    for (const Kind kind : {Kind::Sub, Kind::Max, Kind::Mul, Kind::Add}) {
+      x = build::binary(make.graph, kind, make.input({2, 19, 5, 7}, -1, 1, Memory::ChannelsLast), x);
+      x = build::unary(make.graph, {Activation::Tanh}, x);
+      x = build::binary(make.graph, Kind::Div, x, make.constant({19, 1, 1}, 1, 2));
+    }
+    return x;
+  })};
+}
+
+const Family kTransposed("tapwise", transposed_cases);
+const Family kFormulas("one_pass", formula_cases);
 const Family kChains("chains", chain_cases);
 const Family kProducts("products", product_cases);
 

@@ -51,6 +51,18 @@ Values relayout(Maker& make, const Quantisation& from, const Quantisation& to) {
   return results;
 }
 
+Values whole_blocks(Maker& make) {
+  Values results;
+  for (const auto& [channels, block] : {std::pair<int64_t, int64_t>{8, 4}, {128, 64}, {72, 0}, {8, 0}}) {
+    for (const bool to_blocks : {true, false}) {
+      const ops::Relayout op{{2, channels, 9, 31}, to_blocks, block, 1, 2, {DType::I8}, {DType::I8}};
+      const Tensor x = make.random_bytes({DType::I8, op.stored_shape(!to_blocks, 2)});
+      results.push_back(make.graph.add(op, {make.input(x, Memory::Unaligned)}));
+    }
+  }
+  return results;
+}
+
 Cases make_cases() {
   Cases cases{{"deformed_taps", deformed_taps, 16}};
   for (const Shape& order : {Shape{0, 1, 2, 3, 4, 5}, Shape{4, 5, 0, 2, 3, 1}, Shape{4, 5, 1, 2, 3, 0}}) {
@@ -74,6 +86,7 @@ Cases make_cases() {
     cases.push_back({text("relayout_", conversion.first.dtype, "_", cases.size()),
                      [=](Maker& make) { return relayout(make, conversion.first, conversion.second); }, 0, true});
   }
+  cases.push_back({"relayout_of_whole_blocks", whole_blocks, 0, true});
   return cases;
 }
 
