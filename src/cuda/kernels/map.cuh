@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(kBlockSize) map_kernel(const __grid_constant__
   map.template run<kWhole>(std::make_index_sequence<Parameters::kOperands - 1>{});
 }
 
-/// `function` takes one `Lanes` for each input, and returns the output's.
+/// `function` takes one `Lanes` for each input, and returns the output's. If it has `bind`, that is given each call.
 template <class Out, class... In, class Function>
 Launch prepare_map(const Problem& problem, Function function) {
   using Parameters = Map<Function, Out, In...>;
@@ -84,6 +84,7 @@ Launch prepare_map(const Problem& problem, Function function) {
     Parameters parameters = prepared;
     parameters.output = call.output<Out>();
     std::copy_n(call.inputs, sizeof...(In), parameters.inputs);
+    if constexpr (requires { parameters.function.bind(call); }) parameters.function.bind(call);
     launch(call.stream, kernel, thread_for_each(parameters.chunks.loop.count), parameters);
   };
   return {run, 0, whole ? "vectors" : "scalars"};

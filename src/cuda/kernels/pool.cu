@@ -53,8 +53,17 @@ struct Pooling {
 };
 
 template <class T>
+__device__ T lowest() {
+  if constexpr (std::is_integral_v<T>) {
+    return std::numeric_limits<T>::lowest();
+  } else {
+    return T(-INFINITY);
+  }
+}
+
+template <class T>
 struct Largest {
-  Lanes<T> total = Lanes<T>::filled(T(-INFINITY));
+  Lanes<T> total = Lanes<T>::filled(lowest<T>());
 
   /// A tap that is read twice changes nothing.
   static constexpr bool kMayRepeat = true;
@@ -63,6 +72,12 @@ struct Largest {
     if constexpr (sizeof(T) == 4) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) total.values[i] = ptx::max_or_nan(total.values[i], lanes.values[i]);
+    } else if constexpr (sizeof(T) == 1) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        total.values[i] = std::is_signed_v<T> ? __vmaxs4(total.values[i], lanes.values[i])
+                                              : __vmaxu4(total.values[i], lanes.values[i]);
+      }
     } else {
       using Pair = std::conditional_t<std::is_same_v<T, f16>, __half2, __nv_bfloat162>;
 #pragma unroll
@@ -201,7 +216,10 @@ Launch prepare_pool(const Problem& problem, Workshop& workshop) {
                       Divisor(std::max<int64_t>(x.shape[3], 1)),
                       Divisor(shape[3])};
   const bool vectors = has_whole_vectors<T>(x);
-  auto kernel = is_max ? kernel_for<T, Largest<T>>(op.window, vectors) : kernel_for<T, Average<T>>(op.window, vectors);
+  auto kernel = kernel_for<T, Largest<T>>(op.window, vectors);
+  if constexpr (!std::is_integral_v<T>) {
+    if (!is_max) kernel = kernel_for<T, Average<T>>(op.window, vectors);
+  }
   LaunchShape launch_shape = thread_for_each(prepared.grid.count());
 
   const int64_t plane_bytes = x.shape[2] * (x.shape[3] + shape[3]) * int64_t(sizeof(uint4));
@@ -226,11 +244,15 @@ Launch prepare_pool(const Problem& problem, Workshop& workshop) {
 
 const Kernel kPoolKernel{
     .name = "pool",
-    .accepts = is_float_kind_of<ops::Pool>,
+    .accepts = [](const Problem& problem) { return is_a<ops::Pool>(problem) && problem.output().dtype != DType::F64; },
     .format = [](const Problem&, int) { return kPreferChannelsLast; },
     .prepare =
         [](const Problem& problem, Workshop& workshop) {
-          return visit_float(problem.output().dtype, [&]<class T>(T) { return prepare_pool<T>(problem, workshop); });
+          const DType dtype = problem.output().dtype;
+          const auto prepare = [&]<class T>(T) { return prepare_pool<T>(problem, workshop); };
+          return dtype == DType::U8   ? prepare(uint8_t{})
+                 : dtype == DType::I8 ? prepare(int8_t{})
+                                      : visit_float(dtype, prepare);
         },
 };
 

@@ -10,7 +10,8 @@ std::vector<Kernel> general_kernels() {
           kLabelPixelsKernel, kDecodeBoxesKernel,  kSelectBoxesKernel, kBareMatMulKernel,   kMatMulKernel,
           kLayerNormKernel,   kGatherKernel,       kScatterKernel,     kCumSumKernel,       kTopKKernel,
           kSuppressionKernel, kGridSampleKernel,   kRoiAlignKernel,    kAttentionKernel,    kSqueezeExciteKernel,
-          kFoldKernel,        kDeformedTapsKernel, kRelayoutKernel,    kAnyTypeKernel};
+          kFoldKernel,        kDeformedTapsKernel, kRelayoutKernel,    kQuantiseKernel,
+          kDequantiseKernel,  kLookupKernel,       kAnyTypeKernel};
 }
 
 }  // namespace convlite::cuda

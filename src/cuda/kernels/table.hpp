@@ -40,6 +40,9 @@ extern const Kernel kSqueezeExciteKernel;
 extern const Kernel kFoldKernel;
 extern const Kernel kDeformedTapsKernel;
 extern const Kernel kRelayoutKernel;
+extern const Kernel kQuantiseKernel;
+extern const Kernel kDequantiseKernel;
+extern const Kernel kLookupKernel;
 extern const Kernel kAnyTypeKernel;
 
 /// Best first.
