@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "cuda/conv/bottleneck_op.hpp"
 #include "cuda/conv/fusions.hpp"
 #include "cuda/conv/kernels.hpp"
 #include "cuda/conv/reshaping.hpp"
@@ -26,7 +27,7 @@ int usable_capability(const Card& card) {
 
 std::vector<Kernel> kernels_for(int capability) {
   std::vector<Kernel> kernels{kDepthwiseConv, kStemConv};
-  if (capability == kHopper) kernels.push_back(kHopperConv);
+  if (capability == kHopper) kernels.insert(kernels.end(), {kHopperConv, kBottleneckConv});
   kernels.insert(kernels.end(), {kMmaConv, kDirectConv});
   for (const Kernel& kernel : general_kernels()) kernels.push_back(kernel);
   return kernels;
@@ -43,11 +44,15 @@ class CudaBackend final : public Backend {
   std::shared_ptr<Device> device() const override { return device_; }
 
   Graph optimise(const Graph& graph, std::optional<DType> precision) const override {
-    Graph result = passes::optimise(graph, precision, [](DType asked) { return asked; });
+    const auto has_kernel = [&](const Problem& problem) {
+      return std::ranges::any_of(kernels_, [&](const Kernel& kernel) { return kernel.accepts(problem); });
+    };
+    Graph result = passes::optimise(graph, precision, [](DType asked) { return asked; }, has_kernel);
     result = widen_norm_coefficients(fuse_activated_sums(fuse_attention(fuse_squeeze_excite(result))));
     result = flatten_patches(join_small_groups(scales_to_convolutions(result)));
-    if (capability_ == kHopper) result = fuse_projections(result);
-    return fuse_stem_pools(absorb_conversions(merge_sibling_convolutions(result)));
+    if (capability_ == kHopper) result = fuse_bottlenecks(fuse_projections(result));
+
+    return fuse_integer_stems(fuse_stem_pools(absorb_conversions(merge_sibling_convolutions(result))));
   }
 
   std::span<const Kernel> kernels() const override { return kernels_; }

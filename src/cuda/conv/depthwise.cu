@@ -3,6 +3,7 @@
 #include "cuda/conv/epilogue.cuh"
 #include "cuda/conv/filters.hpp"
 #include "cuda/conv/kernels.hpp"
+#include "cuda/conv/requantise.cuh"
 #include "cuda/conv/windows.cuh"
 #include "cuda/ptx/chain.cuh"
 #include "cuda/runtime/card.hpp"
@@ -22,6 +23,8 @@ struct DepthwiseParameters {
   DeviceAxis rows;
   DeviceAxis columns;
   ops::Function functions[2];
+  Requantisation requantisation;
+  int input_zero;
   int images;
   int block_runs;
   int channels;
@@ -38,10 +41,72 @@ struct DepthwiseParameters {
   bool runs_backwards;
 };
 
+constexpr int lanes_of(int element_bytes) { return element_bytes == 4 ? 4 : 8; }
+
+/// A thread's channels of one pixel, as it loads them.
+template <class T>
+struct Channels {
+  __device__ static Channels load_if(bool condition, const T* source, int zero) {
+    if constexpr (sizeof(T) == 1) {
+      return {ptx::load_global_or({zero * 0x01010101U, zero * 0x01010101U}, condition, source)};
+    } else {
+      return {ptx::load_global_if<uint4>(condition, source)};
+    }
+  }
+
+  __device__ void widen(float* v, float zero) const {
+    if constexpr (sizeof(T) == 1) {
+#pragma unroll
+      for (int i = 0; i < 8; ++i) v[i] = centred_byte(i < 4 ? bits.x : bits.y, i % 4, zero);
+    } else {
+      unpack<T>(bits, v);
+    }
+  }
+
+  std::conditional_t<sizeof(T) == 1, uint2, uint4> bits;
+};
+
+/// Finishes and stores `count` pixels from `first_pixel` on.
+template <class T, int kCount>
+__device__ __forceinline__ void finish_run(const DepthwiseParameters& p, float (&sums)[kCount], int first_pixel,
+                                           int count, int channel) {
+  constexpr int kLanes = lanes_of(sizeof(T));
+  const auto add_residual = [&] {
+    const ByteGrid& grid = p.requantisation.residual;
+#pragma unroll
+    for (int position = 0; position < kCount / kLanes; ++position) {
+      const T* source = static_cast<const T*>(p.residual) + (first_pixel + position) * p.residual_pitch + channel;
+      float v[kLanes];
+      Channels<T>::load_if(position < count, source, 0).widen(v, grid.zero);
+#pragma unroll
+      for (int i = 0; i < kLanes; ++i) sums[position * kLanes + i] += sizeof(T) == 1 ? v[i] * grid.scale : v[i];
+    }
+  };
+  if constexpr (sizeof(T) == 1) {
+    requantise(p.requantisation, sums, add_residual);
+  } else {
+    apply_functions(p.functions, p.residual != nullptr, sums, add_residual);
+  }
+  T* target = static_cast<T*>(p.output) + first_pixel * p.output_pitch + channel;
+#pragma unroll
+  for (int position = 0; position < kCount / kLanes; ++position, target += p.output_pitch) {
+    if (position >= count) return;
+    const float* v = sums + position * kLanes;
+    if constexpr (sizeof(T) == 1) {
+      const uint32_t flip = p.requantisation.result.flip;
+      store_eight_bytes(target, 1,
+                        {pack_bytes(v[0], v[1], v[2], v[3]) ^ flip, pack_bytes(v[4], v[5], v[6], v[7]) ^ flip},
+                        p.channels - channel);
+    } else {
+      store_vector(target, v, p.channels - channel);
+    }
+  }
+}
+
 /// `kSize` is the side of an undilated square window, or zero for any window and then a run of one.
 template <class T, int kSize, int kStride, int kRun>
 __global__ void __launch_bounds__(kThreads, 4) depthwise_conv(const __grid_constant__ DepthwiseParameters p) {
-  constexpr int kLanes = kVectorLanes<T>;
+  constexpr int kLanes = lanes_of(sizeof(T));
   constexpr int kParts = kLanes / 4;
   extern __shared__ uint4 filters[][kMostBlockVectors];  // [tap][part][vector]
   ptx::release_next_kernel();
@@ -66,8 +131,8 @@ __global__ void __launch_bounds__(kThreads, 4) depthwise_conv(const __grid_const
   const T* const input = static_cast<const T*>(p.input) + channel;
   const auto load_pixel = [&](int source_y, int source_x) {
     const uint32_t pixel = (image * p.rows.extent + source_y) * p.columns.extent + source_x;
-    return ptx::load_global_if<uint4>(is_active && p.rows.holds(source_y) && p.columns.holds(source_x),
-                                      input + pixel * p.input_pitch);
+    return Channels<T>::load_if(is_active && p.rows.holds(source_y) && p.columns.holds(source_x),
+                                input + pixel * p.input_pitch, p.input_zero);
   };
   float weight[kLanes];
   const auto load_weight = [&](int tap) {
@@ -82,9 +147,9 @@ __global__ void __launch_bounds__(kThreads, 4) depthwise_conv(const __grid_const
 #pragma unroll
     for (int i = 0; i < kRun * kLanes; ++i) sums[i] = weight[i % kLanes];
   };
-  const auto add_product = [&](int position, uint4 pixel) {
+  const auto add_product = [&](int position, Channels<T> pixel) {
     float v[kLanes];
-    unpack<T>(pixel, v);
+    pixel.widen(v, float(p.input_zero));
 #pragma unroll
     for (int i = 0; i < kLanes; ++i) sums[position * kLanes + i] += v[i] * weight[i];
   };
@@ -104,7 +169,7 @@ __global__ void __launch_bounds__(kThreads, 4) depthwise_conv(const __grid_const
     constexpr int kRowsAtOnce = std::clamp((kRun == 1 ? 25 : 18) / kSpan, 1, kSize);
 #pragma unroll 1
     for (int first_y = 0; first_y < kSize; first_y += kRowsAtOnce) {
-      uint4 pixels[kRowsAtOnce][kSpan];
+      Channels<T> pixels[kRowsAtOnce][kSpan];
 #pragma unroll
       for (int i = 0; i < kRowsAtOnce * kSpan; ++i) {
         const int tap_y = first_y + i / kSpan;
@@ -122,29 +187,8 @@ __global__ void __launch_bounds__(kThreads, 4) depthwise_conv(const __grid_const
       }
     }
   }
-  if (!is_active) return;
-
-  const int first_pixel = (image * p.runs.height.value + y) * p.out_width + first_x;
-  ops::Function function = p.functions[0];
-#pragma unroll 1
-  for (bool is_last = p.residual == nullptr && p.functions[1].kind == ops::Function::Kind::Identity;; is_last = true) {
-    activate(function, sums);
-    if (is_last) break;
-    function = p.functions[1];
-#pragma unroll
-    for (int position = 0; position < kRun; ++position) {
-      const T* source = static_cast<const T*>(p.residual) + (first_pixel + position) * p.residual_pitch + channel;
-      float v[kLanes];
-      unpack<T>(ptx::load_global_if<uint4>(p.residual != nullptr && first_x + position < p.out_width, source), v);
-#pragma unroll
-      for (int i = 0; i < kLanes; ++i) sums[position * kLanes + i] += v[i];
-    }
-  }
-  T* target = static_cast<T*>(p.output) + first_pixel * p.output_pitch + channel;
-#pragma unroll
-  for (int position = 0; position < kRun; ++position, target += p.output_pitch) {
-    if (first_x + position < p.out_width) store_vector(target, sums + position * kLanes, p.channels - channel);
-  }
+  if (is_active)
+    finish_run<T>(p, sums, (image * p.runs.height.value + y) * p.out_width + first_x, p.out_width - first_x, channel);
 }
 
 struct Variant {
@@ -175,24 +219,24 @@ std::vector<Variant> variants_for(const ops::Window& window) {
   return {{depthwise_conv<T, 0, 0, 1>, 1}};
 }
 
-int64_t vectors_of(const ConvShape& shape) { return ceil_div(shape.groups * shape.element_bytes(), kVectorAlignment); }
+int64_t vectors_of(const ConvShape& shape) { return ceil_div(shape.groups, lanes_of(shape.element_bytes())); }
 
 int64_t shared_bytes(const ConvShape& shape) {
-  return (shape.taps() + int64_t{1}) * kMostBlockVectors * kVectorAlignment / shape.element_bytes() * sizeof(float);
+  return (shape.taps() + int64_t{1}) * kMostBlockVectors * lanes_of(shape.element_bytes()) * sizeof(float);
 }
 
 bool accepts(const Problem& problem) {
   const std::optional<ConvShape> shape = ConvShape::of(problem);
   return shape && shape->conv.kind == ops::Conv::Kind::Plain && shape->groups > 1 && shape->channels == 1 &&
-         shape->filters == 1 && !shape->is_fused() && problem.input(ops::kInput).dtype == problem.output().dtype &&
-         shared_bytes(*shape) <= kMostSharedBytes &&
+         shape->filters == 1 && !shape->is_fused() && shape->multiplies(problem.input(ops::kInput).dtype) &&
+         byte_size(problem.output().dtype) == shape->element_bytes() && shared_bytes(*shape) <= kMostSharedBytes &&
          shape->pixels() * vectors_of(*shape) < std::numeric_limits<int>::max();
 }
 
 Launch prepare(const Problem& problem, Workshop& workshop) {
   const ConvShape shape = *ConvShape::of(problem);
   std::vector<Variant> variants =
-      visit_float(shape.dtype, [&](auto zero) { return variants_for<decltype(zero)>(shape.conv.window); });
+      visit_operand(shape.dtype, [&](auto zero) { return variants_for<decltype(zero)>(shape.conv.window); });
   // Longer runs load less, but only pay once there is work for every multiprocessor.
   const int64_t vectors = vectors_of(shape);
   if (shape.pixels() * vectors > 256 * int64_t(card(workshop.place.index).multiprocessors))
@@ -211,6 +255,8 @@ Launch prepare(const Problem& problem, Workshop& workshop) {
       .rows = {shape.conv.window.y, shape.height},
       .columns = {shape.conv.window.x, shape.width},
       .functions = {shape.conv.epilogue.activation, shape.conv.epilogue.after_residual},
+      .requantisation = shape.integer ? Requantisation(*shape.integer, false) : Requantisation(),
+      .input_zero = shape.integer ? shape.integer->input_zero : 0,
       .images = shape.images,
       .block_runs = kThreads / block_vectors,
       .channels = shape.groups,

@@ -1,5 +1,7 @@
 // Convolution with one thread a result, on any strides.
+#include "cuda/conv/fused_ops.hpp"
 #include "cuda/conv/kernels.hpp"
+#include "cuda/conv/requantise.cuh"
 #include "cuda/conv/windows.cuh"
 #include "cuda/ptx/chain.cuh"
 #include "cuda/runtime/activation.cuh"
@@ -16,6 +18,8 @@ struct DirectParameters {
   DeviceAxis rows;
   DeviceAxis columns;
   ops::Epilogue epilogue;
+  Requantisation requantisation;
+  float input_zero;
   int64_t count;
   int out_height;
   int out_width;
@@ -31,7 +35,7 @@ __device__ float read_tap(const DirectParameters& p, int image, int channel, int
   const int y = p.rows.source(out_y, tap_y);
   const int x = p.columns.source(out_x, tap_x);
   if (p.deformation.offsets.data == nullptr)
-    return p.rows.holds(y) && p.columns.holds(x) ? input.at(image, channel, y, x) : 0;
+    return p.rows.holds(y) && p.columns.holds(x) ? input.at(image, channel, y, x) - p.input_zero : 0;
   const BilinearSample sample = Deformation::sample(
       p.rows, p.columns, y, x, p.deformation.shift<T>(image, out_y, out_x, channel, tap_y * p.columns.size + tap_x));
   float value = 0;
@@ -44,7 +48,7 @@ __device__ float read_tap(const DirectParameters& p, int image, int channel, int
   return value;
 }
 
-template <class Out>
+template <class Out, class Sum>
 __global__ void direct_conv(const __grid_constant__ DirectParameters p) {
   const int64_t index = int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
   ptx::join_chain();
@@ -57,23 +61,43 @@ __global__ void direct_conv(const __grid_constant__ DirectParameters p) {
   const StridedFloats& weight = p.inputs[ops::kWeight];
   const int64_t bank = y * p.bank_strides[0] + x * p.bank_strides[1];
 
-  float sum[1] = {};
+  Sum total = 0;
   for (int tap_y = 0; tap_y < p.rows.size; ++tap_y) {
     for (int tap_x = 0; tap_x < p.columns.size; ++tap_x) {
-      float tap_sum = 0;
+      Sum tap_sum = 0;
       for (int c = 0; c < p.group_channels; ++c) {
-        tap_sum += read_tap<Out>(p, image, filter / p.group_filters * p.group_channels + c, y, x, tap_y, tap_x) *
-                   load_float(weight.data, weight.dtype, bank + weight.offset(filter, c, tap_y, tap_x));
+        tap_sum += Sum(read_tap<Out>(p, image, filter / p.group_filters * p.group_channels + c, y, x, tap_y, tap_x) *
+                       weight.element(bank + weight.offset(filter, c, tap_y, tap_x)));
       }
-      sum[0] += tap_sum;
+      total += tap_sum;
     }
   }
+  float sum[] = {float(total)};
   if (p.inputs[ops::kScale].data != nullptr) sum[0] *= p.inputs[ops::kScale].at(filter);
   if (p.inputs[ops::kBias].data != nullptr) sum[0] += p.inputs[ops::kBias].at(filter);
-  activate(p.epilogue.activation, sum);
-  if (p.inputs[ops::kResidual].data != nullptr) sum[0] += p.inputs[ops::kResidual].at(image, filter, y, x);
-  activate(p.epilogue.after_residual, sum);
-  static_cast<Out*>(const_cast<void*>(p.output.data))[p.output.offset(image, filter, y, x)] = Out(sum[0]);
+  const StridedFloats& residual = p.inputs[ops::kResidual];
+  if constexpr (std::is_integral_v<Sum>) {
+    const ByteGrid& grid = p.requantisation.residual;
+    requantise(p.requantisation, sum, [&] {
+      sum[0] += centred_byte(int(residual.at(image, filter, y, x)) ^ grid.flip, 0, grid.zero) * grid.scale;
+    });
+  } else {
+    activate(p.epilogue.activation, sum);
+    if (residual.data != nullptr) sum[0] += residual.at(image, filter, y, x);
+    activate(p.epilogue.after_residual, sum);
+  }
+  Out& target = static_cast<Out*>(const_cast<void*>(p.output.data))[p.output.offset(image, filter, y, x)];
+  target =
+      sizeof(Out) == 1 ? Out(float(uint8_t(pack_bytes(sum[0], 0, 0, 0) ^ p.requantisation.result.flip))) : Out(sum[0]);
+}
+
+using DirectKernel = void (*)(DirectParameters);
+
+DirectKernel kernel_for(const ConvShape& shape, DType result) {
+  if (ops::is_byte(result)) return direct_conv<uint8_t, int>;
+  return visit_float(result, [&](auto zero) -> DirectKernel {
+    return shape.integer ? direct_conv<decltype(zero), int> : direct_conv<decltype(zero), float>;
+  });
 }
 
 Launch prepare(const Problem& problem, Workshop& /*workshop*/) {
@@ -87,6 +111,8 @@ Launch prepare(const Problem& problem, Workshop& /*workshop*/) {
       .rows = {shape.conv.window.y, shape.height},
       .columns = {shape.conv.window.x, shape.width},
       .epilogue = shape.conv.epilogue,
+      .requantisation = shape.integer ? Requantisation(*shape.integer, false) : Requantisation(),
+      .input_zero = shape.integer ? float(shape.integer->input_zero) : 0,
       .count = problem.output().shape.count(),
       .out_height = shape.out_height,
       .out_width = shape.out_width,
@@ -98,7 +124,7 @@ Launch prepare(const Problem& problem, Workshop& /*workshop*/) {
     std::copy_n(strides.begin(), 2, fixed.bank_strides);
     std::copy_n(strides.begin() + 2, 4, fixed.inputs[ops::kWeight].strides);
   }
-  const auto kernel = visit_float(problem.output().dtype, [](auto zero) { return &direct_conv<decltype(zero)>; });
+  const DirectKernel kernel = kernel_for(shape, problem.output().dtype);
   return {[=](const Call& call) {
     constexpr int kThreads = 128;
     DirectParameters p = fixed;
@@ -117,7 +143,8 @@ const Kernel kDirectConv{
         [](const Problem& problem) {
           const std::optional<ConvShape> shape = ConvShape::of(problem);
           const bool converts = problem.input(ops::kInput).dtype != problem.output().dtype;
-          return shape && !shape->is_fused() && (!converts || shape->conv.kind != ops::Conv::Kind::Deformable) &&
+          return shape && !shape->is_fused() && problem.op.as<IntegerStem>() == nullptr &&
+                 (!converts || shape->conv.kind != ops::Conv::Kind::Deformable) &&
                  shape->conv.kind != ops::Conv::Kind::Transposed;
         },
     .format =

@@ -5,7 +5,9 @@
 // [band][channel pair][pixel][channel], as the matrix instructions leave them.
 #pragma once
 
-#include "cuda/conv/shape.hpp"
+#include <bit>
+
+#include "cuda/conv/requantisation.hpp"
 #include "cuda/ptx/shared.cuh"
 #include "cuda/runtime/activation.cuh"
 #include "cuda/runtime/divisor.hpp"
@@ -36,12 +38,22 @@ struct Destination {
       : grid{Divisor(problem.output().shape[3]), Divisor(problem.output().shape[2])},
         pixels(int(problem.output().shape.count() / problem.output().shape[1])),
         functions{shape.conv.epilogue.activation, shape.conv.epilogue.after_residual},
-        widens(problem.output().dtype != shape.dtype),
-        is_vectorised(!widens && shape.filters * shape.element_bytes() % kVectorAlignment == 0 &&
+        widens(problem.output().dtype == DType::F32 && shape.dtype != DType::F32),
+        is_vectorised(problem.output().dtype == shape.dtype &&
+                      shape.filters * shape.element_bytes() % kVectorAlignment == 0 &&
                       satisfies(problem.output(), {Format::ChannelsLast, kVectorAlignment})),
         pitch(problem.output().pixel_pitch()),
-        residual_pitch(shape.has_residual ? problem.input(ops::kResidual).pixel_pitch() : 0) {
+        residual_pitch(shape.has_residual ? problem.input(ops::kResidual).pixel_pitch() : 0),
+        band_staging(shape.band_staging_bytes()) {
     std::copy_n(problem.output().strides.begin(), 4, strides);
+  }
+
+  /// For an `IntegerConv` too. `pads_with_zeros` is as for `Coefficients`.
+  Destination(const Problem& problem, const ConvShape& shape, Workshop& workshop, bool pads_with_zeros = true)
+      : Destination(problem, shape) {
+    if (!shape.integer) return;
+    requantisation = Requantisation(*shape.integer, true);
+    coefficients = Coefficients(problem, requantisation, pads_with_zeros, workshop);
   }
 
   Destination bound(const Call& call) const {
@@ -70,9 +82,12 @@ struct Destination {
   bool is_vectorised = false;
   int64_t pitch = 0;  ///< If it is vectorised.
   int64_t residual_pitch = 0;
+  int band_staging = 0;
   void* data = nullptr;
   const void* residual = nullptr;
   int64_t strides[4] = {};
+  Requantisation requantisation;
+  Coefficients coefficients;
 };
 
 inline constexpr int kBandSums = 16;
@@ -80,6 +95,23 @@ inline constexpr int kBandSums = 16;
 /// Shared memory for one thread's share of a band's residual.
 template <class T>
 inline constexpr int kResidualBytes = kBandSums * sizeof(T);
+
+template <class T>
+using SumOf = std::conditional_t<sizeof(T) == 1, int, float>;
+
+/// Four sums on their way to be added to others.
+template <class Sum>
+__device__ __forceinline__ uint4 to_vector(const Sum* sums) {
+  const auto bits = [&](int i) { return std::bit_cast<uint32_t>(sums[i]); };
+  return {bits(0), bits(1), bits(2), bits(3)};
+}
+
+template <class Sum>
+__device__ __forceinline__ void add_vector(Sum* sums, uint4 vector) {
+  const uint32_t words[] = {vector.x, vector.y, vector.z, vector.w};
+#pragma unroll
+  for (int i = 0; i < 4; ++i) sums[i] += std::bit_cast<Sum>(words[i]);
+}
 
 __device__ constexpr int sum_index(int band, int row, int channel) {
   return band * kBandSums + channel / 2 * 4 + row * 2 + channel % 2;
@@ -99,6 +131,13 @@ __device__ __forceinline__ void start_sums(float (&sums)[kCount], const float* b
   }
 }
 
+/// Integer sums get their bias once they are scaled.
+template <int kCount>
+__device__ __forceinline__ void start_sums(int (&sums)[kCount], const float* /*bias*/) {
+#pragma unroll
+  for (int& sum : sums) sum = 0;
+}
+
 /// Vector `part` of the eight channels that a thread has of one pixel and band.
 template <class T>
 __device__ __forceinline__ uint4 pack_sums(const float* sums, int band, int row, int part = 0) {
@@ -106,6 +145,40 @@ __device__ __forceinline__ uint4 pack_sums(const float* sums, int band, int row,
 #pragma unroll
   for (int i = 0; i < kVectorLanes<T>; ++i) v[i] = sums[sum_index(band, row, part * kVectorLanes<T> + i)];
   return pack<T>(v);
+}
+
+/// The two functions of an epilogue, with `add_residual()` between them if there is a residual.
+template <int kCount, class AddResidual>
+__device__ __forceinline__ void apply_functions(const ops::Function (&functions)[2], bool has_residual,
+                                                float (&sums)[kCount], AddResidual add_residual) {
+  // A loop, so that the activations' code stands only once.
+  ops::Function function = functions[0];
+#pragma unroll 1
+  for (bool is_last = !has_residual && functions[1].kind == ops::Function::Kind::Identity;; is_last = true) {
+    activate(function, sums);
+    if (is_last) return;
+    if (has_residual) add_residual();
+    function = functions[1];
+  }
+}
+
+/// Stores a thread's sums, from `channel` on, with any strides.
+template <class Out, int kCount>
+__device__ __forceinline__ void store_elements(const Destination& to, const int (&pixels)[2], int channel,
+                                               int channels_left, const float (&sums)[kCount]) {
+#pragma unroll
+  for (int row = 0; row < 2; ++row) {
+    const int64_t step = to.strides[1];
+    Out* target = static_cast<Out*>(to.data) + to.offset(pixels[row]) + channel * step;
+    const int limit = pixels[row] >= 0 ? channels_left : 0;
+#pragma unroll
+    for (int band = 0; band < kCount / kBandSums; ++band, target += (kBandChannels - 8) * step) {
+#pragma unroll
+      for (int i = 0; i < 8; ++i, target += step) {
+        if (band * kBandChannels + i < limit) *target = Out(sums[sum_index(band, row, i)]);
+      }
+    }
+  }
 }
 
 /// One thread's part in finishing a warp's tile.
@@ -134,7 +207,7 @@ class Epilogue {
   }
 
   __device__ void finish(Sums& sums) const {
-    apply_functions(sums);
+    apply_functions(to_.functions, to_.residual != nullptr, sums, [&] { add_residual(sums); });
     store(sums);
   }
 
@@ -144,9 +217,9 @@ class Epilogue {
         ptx::store_global_if(exists, target, pack_sums<T>(sums, band, row, part));
       });
     } else if (sizeof(T) == 4 || to_.widens) {
-      store_elements<float>(sums);
+      store_elements<float>(to_, pixels_, channel_, channels_left_, sums);
     } else {
-      store_elements<T>(sums);
+      store_elements<T>(to_, pixels_, channel_, channels_left_, sums);
     }
   }
 
@@ -173,19 +246,6 @@ class Epilogue {
     }
   }
 
-  __device__ void apply_functions(Sums& sums) const {
-    // A loop, so that the activations' code stands only once.
-    ops::Function function = to_.functions[0];
-#pragma unroll 1
-    for (bool is_last = to_.residual == nullptr && to_.functions[1].kind == ops::Function::Kind::Identity;;
-         is_last = true) {
-      activate(function, sums);
-      if (is_last) return;
-      if (to_.residual != nullptr) add_residual(sums);
-      function = to_.functions[1];
-    }
-  }
-
   __device__ void add_residual(Sums& sums) const {
     ptx::await_copies<0>();
 #pragma unroll
@@ -196,23 +256,6 @@ class Epilogue {
       unpack<T>(ptx::load_shared(slot(band, row, i % kParts)), v);
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) sums[sum_index(band, row, i % kParts * kLanes + lane)] += v[lane];
-    }
-  }
-
-  template <class Out>
-  __device__ void store_elements(const Sums& sums) const {
-#pragma unroll
-    for (int row = 0; row < 2; ++row) {
-      const int64_t step = to_.strides[1];
-      Out* target = static_cast<Out*>(to_.data) + to_.offset(pixels_[row]) + channel_ * step;
-      const int limit = pixels_[row] >= 0 ? channels_left_ : 0;
-#pragma unroll
-      for (int band = 0; band < kBands; ++band, target += (kBandChannels - 8) * step) {
-#pragma unroll
-        for (int i = 0; i < 8; ++i, target += step) {
-          if (band * kBandChannels + i < limit) *target = Out(sums[sum_index(band, row, i)]);
-        }
-      }
     }
   }
 

@@ -9,8 +9,6 @@
 namespace convlite::cuda {
 namespace {
 
-constexpr int kWidestTile = 256;
-
 struct Source {
   StridedFloats weight;
   StridedFloats scale;
@@ -41,11 +39,20 @@ struct Packing {
   __device__ int filter_at(int row) const {
     return row / group_rows < groups && row % group_rows < filters ? row / group_rows * filters + row % group_rows : -1;
   }
-  /// The filter whose sums a matrix instruction puts in this column.
-  __device__ int filter_in_column(int column) const {
-    return filter_at((column & ~31) + (column & 6) * 4 + (column & 24) / 4 + (column & 1));
-  }
+  __device__ int filter_in_column(int column) const { return filter_at(cuda::filter_in_column(column)); }
 };
+
+/// Filters for unsigned bytes are signed.
+template <class T>
+__device__ uint4 pack_weights(const float* v) {
+  if constexpr (sizeof(T) == 1) {
+    uint32_t words[4] = {};
+    for (int i = 0; i < 16; ++i) words[i / 4] |= uint32_t(uint8_t(int(v[i]))) << i % 4 * 8;
+    return {words[0], words[1], words[2], words[3]};
+  } else {
+    return pack<T>(v);
+  }
+}
 
 template <class T>
 __device__ uint4 row_vector(const Packing& p, int64_t index) {
@@ -66,19 +73,24 @@ __device__ uint4 row_vector(const Packing& p, int64_t index) {
     if (kPlanes == 2)
       v[i] = plane == 0 ? ptx::round_to_tf32(v[i]) : ptx::round_to_tf32(v[i] - ptx::round_to_tf32(v[i]));
   }
-  return pack<T>(v);
+  return pack_weights<T>(v);
 }
 
 template <class T>
 __device__ uint4 stem_vector(const Packing& p, int64_t index) {
-  const int steps = ceil_div(p.main.taps, 4);
+  constexpr int kTaps = stem_step_taps(sizeof(T));
+  constexpr int kWordLanes = kVectorLanes<T> / 4;
+  const int steps = ceil_div(p.main.taps, kTaps);
   const int lane = int(index % 32);
   const int first_column = int(index / 64 / steps * 32 + index / 32 % 2 * 16) + lane / 4;
-  const int first_tap = int(index / 64 % steps) * 4 + lane % 4 / 2;
-  float v[8];
-  for (int i = 0; i < 8; ++i)
-    v[i] = p.main.at(p.filter_in_column(first_column + i / 4 * 8), lane % 2 * 2 + i % 2, first_tap + i / 2 % 2 * 2);
-  return pack<T>(v);
+  float v[kVectorLanes<T>];
+  for (int i = 0; i < kVectorLanes<T>; ++i) {
+    const int word = i / kWordLanes;
+    const int position = (word % 2 * 4 + lane % 4) * kWordLanes + i % kWordLanes;
+    v[i] = p.main.at(p.filter_in_column(first_column + word / 2 * 8), position % kStemChannels,
+                     int(index / 64 % steps) * kTaps + position / kStemChannels);
+  }
+  return pack_weights<T>(v);
 }
 
 __device__ uint4 depthwise_vector(const Packing& p, int64_t index) {
@@ -110,7 +122,8 @@ int padded_rows(const ConvShape& shape, FilterOrder order) {
 
 int64_t bytes_per_filter(const ConvShape& shape, FilterOrder order) {
   if (order == FilterOrder::Rows) return int64_t(shape.depth()) * shape.planes() * kRowBytes;
-  return order == FilterOrder::Stem ? ceil_div(shape.taps(), 4) * kStepBytes : shape.taps() * sizeof(float);
+  return order == FilterOrder::Stem ? ceil_div(shape.taps(), stem_step_taps(shape.element_bytes())) * kStepBytes
+                                    : shape.taps() * sizeof(float);
 }
 
 }  // namespace
@@ -122,7 +135,8 @@ Filters::Filters(const Problem& problem, FilterOrder order, Workshop& workshop)
       weight_bytes_(rows_ * bytes_per_filter(shape_, order)),
       bytes_(round_up(weight_bytes_ + (rows_ + kWidestTile) * int64_t(sizeof(float)), kAllocationAlignment)),
       operands_(ProjectedConv::kSideScale + 1) {
-  std::vector<int> indices{ops::kWeight, ops::kBias, ops::kScale};
+  std::vector<int> indices{ops::kWeight};
+  if (!shape_.integer || order == FilterOrder::Depthwise) indices.insert(indices.end(), {ops::kBias, ops::kScale});
   if (shape_.side_channels > 0) indices.insert(indices.end(), {ProjectedConv::kSideWeight, ProjectedConv::kSideScale});
   std::vector<Tensor> sources(operands_.size());
   bool all_constant = true;
@@ -178,8 +192,8 @@ void Filters::pack(void* const* inputs, void* target, Stream& stream) const {
       .target = static_cast<uint4*>(target)};
   constexpr int kThreads = 256;
   const auto blocks = unsigned(ceil_div(std::max<int64_t>(packing.vectors, rows_ + kWidestTile), kThreads));
-  visit_float(shape_.dtype,
-              [&](auto zero) { launch(stream, pack_filters<decltype(zero)>, {blocks, kThreads}, packing); });
+  visit_operand(shape_.dtype,
+                [&](auto zero) { launch(stream, pack_filters<decltype(zero)>, {blocks, kThreads}, packing); });
 }
 
 }  // namespace convlite::cuda

@@ -1,9 +1,18 @@
-// Weights in the order that a kernel reads them, with the scale folded in.
+// Weights in the order that a kernel reads them, with the scale folded in unless they stay integers.
 #pragma once
 
 #include "cuda/conv/shape.hpp"
 
 namespace convlite::cuda {
+
+inline constexpr int kStemChannels = 4;
+/// The taps that one multiply step of the stem kernel covers.
+constexpr int stem_step_taps(int element_bytes) { return kStepBytes / kStemChannels / element_bytes; }
+
+/// The filter whose sums a matrix instruction puts in this column.
+constexpr int filter_in_column(int column) {
+  return (column & ~31) + (column & 6) * 4 + (column & 24) / 4 + (column & 1);
+}
 
 /// In the first two orders the filters of each band are shuffled, so that the sums which one thread holds are those
 /// of eight adjacent channels.
@@ -11,7 +20,7 @@ enum class FilterOrder : int32_t {
   /// [depth][plane][filter][128 swizzled bytes], where depth runs over [chunk][tap] and then the projection's chunks,
   /// and each group's filters are padded to whole bands.
   Rows,
-  /// [band][step of four taps][half band][lane][16 bytes]: `mma` operands over taps of four channels.
+  /// [band][step][half band][lane][16 bytes]: `mma` operands over taps of four channels.
   Stem,
   /// [tap][channel], in float32.
   Depthwise,

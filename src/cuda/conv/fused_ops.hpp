@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/conv.hpp"
+#include "ops/integer.hpp"
 #include "ops/spatial.hpp"
 
 namespace convlite::cuda {
@@ -29,5 +30,20 @@ struct PooledConv {
   Types infer(InputTypes in) const;
   void reference(const Tensors& in, const Tensors& out) const;
 };
+
+/// An integer convolution with no residual, which quantises its float input, or pools its result, or both.
+struct IntegerStem {
+  static constexpr std::string_view kName = "IntegerStem";
+  std::optional<ops::Quantisation> input;  ///< Of U8.
+  ops::IntegerConv main;
+  std::optional<ops::Pool> pool = {};
+
+  auto attributes() const { return std::tie(input, main, pool); }
+  Types infer(InputTypes in) const;
+  void reference(const Tensors& in, const Tensors& out) const;
+};
+
+/// The pool that is fused into `op`, if there is one.
+std::optional<ops::Pool> pool_of(const Op& op);
 
 }  // namespace convlite::cuda

@@ -30,14 +30,13 @@ Value vector_or(Graph& graph, Value vector, double absent, int64_t filters) {
                 : build::expand(graph, build::scalar(graph, DType::F32, absent), {filters});
 }
 
-/// Adds the node if `kernel` takes it; otherwise gives nothing.
+}  // namespace
+
 Values add_for(const Kernel& kernel, Graph& graph, const Op& op, const Values& inputs) {
   const Values outputs = graph.add_many(op, inputs);
   const Node* node = graph.producer(outputs[0]);
   return node != nullptr && kernel.accepts(problem_of(graph, *node)) ? outputs : Values{};
 }
-
-}  // namespace
 
 Graph merge_sibling_convolutions(const Graph& source) {
   // A slice of a merged result cannot also lie in a concatenation or an output, which would cost the launch saved.
@@ -157,6 +156,31 @@ Graph fuse_stem_pools(const Graph& source) {
     if (conv == nullptr || conv->op.as<Conv>()->kind != Conv::Kind::Plain) return {};
     rewriter.target.set_label(conv->label);
     return add_for(kStemConv, rewriter.target, PooledConv{*conv->op.as<Conv>(), *pool}, conv->inputs);
+  });
+}
+
+Graph fuse_integer_stems(const Graph& source) {
+  return Rewriter::apply(source, [&](Rewriter& rewriter, const Node& node, Values inputs) -> Values {
+    Graph& graph = rewriter.target;
+    if (const auto* conv = node.op.as<ops::IntegerConv>()) {
+      const Node* before = graph.producer(inputs[ops::kInput]);
+      const auto* quantise = before != nullptr ? before->op.as<ops::Quantise>() : nullptr;
+      if (quantise == nullptr || quantise->to.dtype != DType::U8 || quantise->to.zero_point != conv->input_zero ||
+          conv->residual)
+        return {};
+      inputs[ops::kInput] = before->inputs[0];
+      return add_for(kStemConv, graph, IntegerStem{quantise->to, *conv}, inputs);
+    }
+    const auto* pool = node.op.as<ops::Pool>();
+    if (pool == nullptr) return {};
+    const Node* producer = rewriter.sole_producer<IntegerStem>(node.inputs[0]);
+    if (producer == nullptr) producer = rewriter.sole_producer<ops::IntegerConv>(node.inputs[0]);
+    if (producer == nullptr || producer->input(ops::kResidual) || pool_of(producer->op)) return {};
+    const auto* quantising = producer->op.as<IntegerStem>();
+    IntegerStem stem = quantising != nullptr ? *quantising : IntegerStem{{}, *producer->op.as<ops::IntegerConv>()};
+    stem.pool = *pool;
+    graph.set_label(producer->label);
+    return add_for(kStemConv, graph, stem, producer->inputs);
   });
 }
 

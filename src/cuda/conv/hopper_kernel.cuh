@@ -18,7 +18,7 @@ class HopperWarp {
 #pragma unroll 1
     for (int index = share_.first_tile; index < p_.tiles; index += p_.tile_step) {
       const Tile tile = share_.tile_at(index);
-      float sums[kBands * kBandSums];
+      SumOf<T> sums[kBands * kBandSums];
       start_sums(sums, p_.bias + tile.first_row);
       const auto epilogue = epilogue_of<kBands>(tile, warp_, 0, warp_ * kBands);
       if (index == share_.first_tile) ptx::await_previous_kernel();
@@ -42,11 +42,11 @@ class HopperWarp {
     };
 
     if (threadIdx.x == 0) ptx::arrive_expecting(barrier, own_pieces * split * kPartialSumBytes);
-    float parts[kBands * kBandSums];
+    SumOf<T> parts[kBands * kBandSums];
     start_sums(parts, p_.bias + (share_.rank == 0 ? tile.first_row : p_.weight_rows));
     ptx::await_cluster();
     ptx::await_previous_kernel();
-    if (p_.destination.residual != nullptr) {
+    if (p_.destination.band_staging > 0) {
 #pragma unroll 1
       for (int slot = warp_; slot < own_pieces; slot += p_.multiplying_warps) finisher_of(slot).fetch_residual();
     }
@@ -64,18 +64,14 @@ class HopperWarp {
 
 #pragma unroll 1
     for (int slot = warp_; slot < own_pieces; slot += p_.multiplying_warps) {
-      float sums[kBandSums] = {};
+      SumOf<T> sums[kBandSums] = {};
       const auto finisher = finisher_of(slot);
       ptx::await_phase(barrier, 0);
 #pragma unroll 2
       for (int sender = 0; sender < split; ++sender) {
 #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          float v[4];
-          unpack<float>(ptx::load_shared(inbox + (slot * split + sender) * kPartialSumBytes + i * 512), v);
-#pragma unroll
-          for (int j = 0; j < 4; ++j) sums[4 * i + j] += v[j];
-        }
+        for (int i = 0; i < 4; ++i)
+          add_vector(sums + 4 * i, ptx::load_shared(inbox + (slot * split + sender) * kPartialSumBytes + i * 512));
       }
       finisher.finish(sums);
     }
@@ -101,7 +97,7 @@ class HopperWarp {
             to.pixel(lower),
             group_start + tile.first_filter + first_band * kBandChannels,
             group_start + p_.group_filters,
-            share_.shared + p_.residual_staging + slot * 32 * kResidualBytes<T>};
+            share_.shared + p_.residual_staging + slot * to.band_staging};
   }
 
   const HopperShare<kColumns>& share_;
@@ -119,10 +115,7 @@ __global__ void __maxnreg__(hopper_registers(sizeof(T), kColumns))
   // A shuffle makes each a uniform value that the compiler keeps, where it would otherwise work it out in every loop.
   const HopperShare<kColumns> share(p, __shfl_sync(~0U, ptx::shared_address(memory), 0));
   const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
-  if (threadIdx.x < kBarrierBytes / kBarrierPairBytes) {
-    Ring::init_pair(share.shared + threadIdx.x * kBarrierPairBytes, p.multiplying_warps);
-    ptx::publish_barriers();
-  }
+  init_rings(share);
   __syncthreads();
   const bool is_split = kColumns <= kWidestSplitTile && p.split.value > 1;
   if (is_split) ptx::arrive_in_cluster();
@@ -140,5 +133,17 @@ __global__ void __maxnreg__(hopper_registers(sizeof(T), kColumns))
   __trap();
 #endif
 }
+
+using HopperKernel = void (*)(HopperParameters);
+
+template <class T>
+HopperKernel hopper_kernel_of(int columns) {
+  if constexpr (sizeof(T) < 4) {
+    if (columns > 64) return columns == 128 ? hopper_conv<T, 128> : hopper_conv<T, 256>;
+  }
+  return columns == 32 ? hopper_conv<T, 32> : hopper_conv<T, 64>;
+}
+
+HopperKernel integer_hopper_kernel(int columns);
 
 }  // namespace convlite::cuda

@@ -15,7 +15,7 @@ template <class T, int kColumns>
 class HopperMainloop {
  public:
   static constexpr int kSums = kColumns / kBandChannels * kBandSums;
-  using Sums = float[kSums];
+  using Sums = SumOf<T>[kSums];
 
   __device__ HopperMainloop(const HopperShare<kColumns>& share, int warp)
       : share_(share),
@@ -70,7 +70,7 @@ class HopperMainloop {
     }
   }
 
-  /// A tap of 16-bit products stays in flight, so its stages are released one tap later.
+  /// A tap of narrow products stays in flight, so its stages are released one tap later.
   static __device__ void leave(Ring& ring) {
     ring.leave();
     if constexpr (kIsFloat) ring.release();

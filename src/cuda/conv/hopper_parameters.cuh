@@ -96,4 +96,12 @@ struct HopperShare {
   int end_block;
 };
 
+/// The block must meet after this.
+template <int kColumns>
+__device__ void init_rings(const HopperShare<kColumns>& share) {
+  if (threadIdx.x >= kBarrierBytes / kBarrierPairBytes) return;
+  Ring::init_pair(share.shared + threadIdx.x * kBarrierPairBytes, share.p.multiplying_warps);
+  ptx::publish_barriers();
+}
+
 }  // namespace convlite::cuda

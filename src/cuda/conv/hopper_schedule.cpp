@@ -32,40 +32,6 @@ int shared_budget(int residents, const Card& card) {
   return std::min(card.shared_bytes_per_block, card.shared_bytes_per_multiprocessor / residents - kReservedSharedBytes);
 }
 
-/// Fills in the grid, the blocks and the tiles.
-bool lay_out_tiles(HopperSchedule& s, const ConvShape& shape) {
-  const ops::Window& window = shape.conv.window;
-  s.grid_width = shape.out_width;
-  s.grid_height = shape.out_height;
-  int64_t block_rows = s.rows();
-  if (s.sharing != Sharing::None) {
-    if (!can_share(window.x) || (s.sharing == Sharing::Row && window.x.size == 1)) return false;
-    s.grid_width = shared_extent(window.x, shape.width, shape.out_width);
-    s.taps_per_block = int(window.x.size);
-    block_rows += window.x.span() - 1;
-  }
-  if (s.sharing == Sharing::Window) {
-    if (!can_share(window.y) || window.y.size == 1) return false;
-    s.grid_height = shared_extent(window.y, shape.height, shape.out_height);
-    s.taps_per_block = shape.taps();
-    block_rows += (window.y.span() - 1) * s.grid_width;
-  }
-  const int64_t positions =
-      ((shape.images - 1) * int64_t(s.grid_height) + shape.out_height - 1) * s.grid_width + shape.out_width;
-  s.column_tiles = shape.groups * ceil_div(shape.filters, s.columns);
-  const int64_t tiles = ceil_div(positions, s.rows()) * s.column_tiles;
-  constexpr int64_t kMostIndices = (int64_t{1} << 31) - 4096;
-  if (block_rows > kMostBlockRows || std::max(positions, tiles) > kMostIndices ||
-      !corners_fit(shape, s.grid_height, s.grid_width))
-    return false;
-  s.block_rows = int(block_rows);
-  s.tiles = int(tiles);
-  s.main_blocks = shape.chunks() * shape.taps() / s.taps_per_block;
-  const int blocks = s.main_blocks + shape.side_chunks();
-  s.blocks_per_rank = ceil_div(blocks, s.split);
-  return (s.split - 1) * s.blocks_per_rank < blocks;
-}
-
 /// Fills in the launch's size and the rings.
 bool lay_out_memory(HopperSchedule& s, const ConvShape& shape, const Card& card) {
   if (!s.fits(s.residents, shape, card)) return false;
@@ -73,10 +39,7 @@ bool lay_out_memory(HopperSchedule& s, const ConvShape& shape, const Card& card)
   if (s.split > 1 && (s.columns > kWidestSplitTile || s.tiles * int64_t(s.split) > slots)) return false;
   s.clusters = std::min(s.tiles, slots);
 
-  s.pixel_stage_bytes = round_up(s.block_rows, 8) * kRowBytes;
-  s.weight_stage_bytes = s.columns * kRowBytes * shape.planes();
-
-  s.residual_bytes = shape.has_residual ? s.finished_bands() * 16 * kBandChannels * shape.element_bytes() : 0;
+  s.residual_bytes = s.finished_bands() * shape.band_staging_bytes();
   s.partial_sum_bytes = s.split > 1 ? s.finished_bands() * s.split * kPartialSumBytes : 0;
   const int budget = shared_budget(s.residents, card);
 
@@ -107,6 +70,41 @@ bool lay_out_memory(HopperSchedule& s, const ConvShape& shape, const Card& card)
 
 }  // namespace
 
+bool lay_out_tiles(HopperSchedule& s, const ConvShape& shape) {
+  const ops::Window& window = shape.conv.window;
+  s.grid_width = shape.out_width;
+  s.grid_height = shape.out_height;
+  int64_t block_rows = s.rows();
+  if (s.sharing != Sharing::None) {
+    if (!can_share(window.x) || (s.sharing == Sharing::Row && window.x.size == 1)) return false;
+    s.grid_width = shared_extent(window.x, shape.width, shape.out_width);
+    s.taps_per_block = int(window.x.size);
+    block_rows += window.x.span() - 1;
+  }
+  if (s.sharing == Sharing::Window) {
+    if (!can_share(window.y) || window.y.size == 1) return false;
+    s.grid_height = shared_extent(window.y, shape.height, shape.out_height);
+    s.taps_per_block = shape.taps();
+    block_rows += (window.y.span() - 1) * s.grid_width;
+  }
+  const int64_t positions =
+      ((shape.images - 1) * int64_t(s.grid_height) + shape.out_height - 1) * s.grid_width + shape.out_width;
+  s.column_tiles = shape.groups * ceil_div(shape.filters, s.columns);
+  const int64_t tiles = ceil_div(positions, s.rows()) * s.column_tiles;
+  constexpr int64_t kMostIndices = (int64_t{1} << 31) - 4096;
+  if (block_rows > kMostBlockRows || std::max(positions, tiles) > kMostIndices ||
+      !corners_fit(shape, s.grid_height, s.grid_width))
+    return false;
+  s.block_rows = int(block_rows);
+  s.tiles = int(tiles);
+  s.pixel_stage_bytes = round_up(s.block_rows, 8) * kRowBytes;
+  s.weight_stage_bytes = s.columns * kRowBytes * shape.planes();
+  s.main_blocks = shape.chunks() * shape.taps() / s.taps_per_block;
+  const int blocks = s.main_blocks + shape.side_chunks();
+  s.blocks_per_rank = ceil_div(blocks, s.split);
+  return (s.split - 1) * s.blocks_per_rank < blocks;
+}
+
 bool HopperSchedule::fits(int count, const ConvShape& shape, const Card& card) const {
   const int most_warps = hopper_registers(shape.element_bytes(), columns) == 96 ? 20 : 12;
   return count * (4 * warpgroups + 2) <= most_warps && shared_bytes() <= shared_budget(count, card);
@@ -134,7 +132,7 @@ bool suits_hopper(const ConvShape& shape) {
 
 std::vector<HopperSchedule> hopper_schedules(const ConvShape& shape, const Card& card) {
   std::vector<HopperSchedule> schedules;
-  const int widest = shape.dtype == DType::F32 ? 64 : 256;
+  const int widest = shape.dtype == DType::F32 ? 64 : kWidestTile;
   for (int columns = kBandChannels; columns <= widest && (columns == kBandChannels || columns < 2 * shape.filters);
        columns *= 2) {
     for (int warpgroups = 1; warpgroups <= 4 && (warpgroups - 1) * 64 < shape.pixels(); ++warpgroups) {

@@ -69,6 +69,9 @@ inline int steps_run(const ConvShape& shape, int channels) {
 /// Whether TMA can describe the convolution's windows.
 bool suits_hopper(const ConvShape& shape);
 
+/// Fills in the grid, the blocks and the tiles, or says that the convolution cannot be divided so.
+bool lay_out_tiles(HopperSchedule& schedule, const ConvShape& shape);
+
 /// Every schedule that fits the card, the fastest first. Never empty where `suits_hopper` holds.
 std::vector<HopperSchedule> hopper_schedules(const ConvShape& shape, const Card& card);
 

@@ -11,6 +11,8 @@ extern const Kernel kDepthwiseConv;
 extern const Kernel kStemConv;
 /// wgmma and TMA; for compute capability 9.0 only.
 extern const Kernel kHopperConv;
+/// `Bottleneck`, for compute capability 9.0 only.
+extern const Kernel kBottleneckConv;
 /// mma.sync, for every card; also deformable.
 extern const Kernel kMmaConv;
 /// One thread a result, for the groups and kinds that fit none of the others.

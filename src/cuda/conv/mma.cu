@@ -35,7 +35,9 @@ std::vector<Variant> tile_variants(bool deforms) {
     if (deforms) return {variant_of<MmaConfig<T, 1, 64, 2>, true>()};
     return {variant_of<MmaConfig<T, 1, 32, 4>, false>(), variant_of<MmaConfig<T, 1, 64, 3>, false>()};
   } else {
-    if (deforms) return {variant_of<MmaConfig<T, 1, 64, 2>, true>(), variant_of<MmaConfig<T, 1, 128, 2>, true>()};
+    if constexpr (sizeof(T) == 2) {
+      if (deforms) return {variant_of<MmaConfig<T, 1, 64, 2>, true>(), variant_of<MmaConfig<T, 1, 128, 2>, true>()};
+    }
     return {variant_of<MmaConfig<T, 1, 32, 6>, false>(), variant_of<MmaConfig<T, 1, 64, 4>, false>(),
             variant_of<MmaConfig<T, 2, 128, 3>, false>()};
   }
@@ -63,7 +65,7 @@ double estimate(const Variant& v, const ConvShape& shape, const Card& card) {
 std::vector<Variant> ranked_variants(const ConvShape& shape, const Card& card) {
   const bool deforms = shape.conv.kind == ops::Conv::Kind::Deformable;
   std::vector<Variant> variants;
-  for (Variant v : visit_float(shape.dtype, [&](auto zero) { return tile_variants<decltype(zero)>(deforms); })) {
+  for (Variant v : visit_operand(shape.dtype, [&](auto zero) { return tile_variants<decltype(zero)>(deforms); })) {
     for (const int split : {1, 2, 3, 4, 6, 9, 12, 18, 24}) {
       const bool leaves_idle_ranks = (split - 1) * ceil_div(shape.depth(), split) >= shape.depth();
       if (split > 1 && (v.finish == nullptr || leaves_idle_ranks || tiles(v, shape) * split > 4 * card.multiprocessors))
@@ -79,7 +81,8 @@ std::vector<Variant> ranked_variants(const ConvShape& shape, const Card& card) {
 
 bool accepts(const Problem& problem) {
   const std::optional<ConvShape> shape = ConvShape::of(problem);
-  if (!shape || shape->is_fused() || shape->dtype != problem.input(ops::kInput).dtype || !shape->has_aligned_groups())
+  if (!shape || shape->is_fused() || !shape->multiplies(problem.input(ops::kInput).dtype) ||
+      !shape->has_aligned_groups())
     return false;
   if (shape->conv.kind != ops::Conv::Kind::Deformable) return shape->conv.kind == ops::Conv::Kind::Plain;
   // A stage's channels come in whole vectors, and share their offsets.
@@ -97,7 +100,7 @@ Launch prepare(const Problem& problem, Workshop& workshop) {
   const Filters filters(problem, FilterOrder::Rows, workshop);
   const ops::Window& window = shape.conv.window;
   const MmaParameters fixed{
-      .destination = Destination(problem, shape),
+      .destination = Destination(problem, shape, workshop),
       .images = shape.images,
       .rows = {window.y, shape.height},
       .columns = {window.x, shape.width},
@@ -123,7 +126,7 @@ Launch prepare(const Problem& problem, Workshop& workshop) {
     p.weights = addresses.weights;
     p.bias = addresses.bias;
     p.input = call.input(ops::kInput);
-    p.partial_sums = reinterpret_cast<float4*>(static_cast<char*>(call.scratch) + filters.scratch_bytes());
+    p.partial_sums = reinterpret_cast<uint4*>(static_cast<char*>(call.scratch) + filters.scratch_bytes());
     p.destination = p.destination.bound(call);
     p.deformation.bind(call);
     launch(call.stream, v.kernel, {{tile_count, unsigned(v.split)}, kMmaThreads, v.shared_bytes}, p);

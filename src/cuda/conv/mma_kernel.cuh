@@ -4,7 +4,7 @@
 // 128 bytes of channels of one tap, for the tile's pixels and filters, in the swizzle of `FilterOrder::Rows`.
 #pragma once
 
-#include "cuda/conv/epilogue.cuh"
+#include "cuda/conv/integer_epilogue.cuh"
 #include "cuda/conv/split_float.cuh"
 #include "cuda/conv/windows.cuh"
 #include "cuda/ptx/chain.cuh"
@@ -27,7 +27,7 @@ struct MmaParameters {
   int64_t pitch;
   const char* weights;
   const float* bias;
-  float4* partial_sums;  ///< [rank][tile][sum / 4][thread], where the sum is split.
+  uint4* partial_sums;  ///< [rank][tile][sum / 4][thread], where the sum is split.
   Divisor column_tiles;
   Divisor group_column_tiles;
   Divisor taps;
@@ -44,6 +44,7 @@ struct MmaParameters {
 template <class Element, int kStacks_, int kColumns_, int kStages_>
 struct MmaConfig {
   using T = Element;
+  using Sum = SumOf<T>;
   static constexpr int kStacks = kStacks_;
   static constexpr int kColumns = kColumns_;
   static constexpr int kStages = kStages_;
@@ -54,7 +55,9 @@ struct MmaConfig {
   static constexpr int kStageBytes = (kRows + kPlanes * kColumns) * kRowBytes;
   static constexpr int kSharedBytes = kStages * kStageBytes;
   static_assert(kSharedBytes <= 99 << 10, "the smallest card has 99 KB of shared memory");
-  static_assert(kRows * kColumns * sizeof(T) <= kSharedBytes, "the residual reuses the stages");
+  static constexpr int kStagingBytes =
+      kRows / 16 * kBands * (sizeof(T) == 1 ? kByteBandStaging + kBandCoefficientBytes : 32 * kResidualBytes<T>);
+  static_assert(kStagingBytes <= kSharedBytes, "the epilogue reuses the stages");
 };
 
 /// Which pixels and filters a block computes, and how it finishes them.
@@ -67,7 +70,7 @@ struct MmaTile {
     first_pixel = index * Config::kRows;
   }
 
-  __device__ float4* partial_sums(const MmaParameters& p, int rank, int stack) const {
+  __device__ uint4* partial_sums(const MmaParameters& p, int rank, int stack) const {
     return p.partial_sums +
            ((int64_t(rank) * gridDim.x + blockIdx.x) * Config::kStacks + stack) * (Config::kSums / 4) * kMmaThreads +
            threadIdx.x;
@@ -77,7 +80,7 @@ struct MmaTile {
     using T = typename Config::T;
     const int pixel = first_pixel + (threadIdx.x / 32 * Config::kStacks + stack) * 16 + threadIdx.x % 32 / 4;
     const uint32_t staging =
-        shared + (threadIdx.x / 32 * Config::kStacks + stack) * Config::kBands * kResidualBytes<T> * 32;
+        shared + (threadIdx.x / 32 * Config::kStacks + stack) * Config::kBands * p.destination.band_staging;
     return Epilogue<T, Config::kBands>(p.destination, p.destination.pixel(pixel), p.destination.pixel(pixel + 8),
                                        group * p.group_filters + first_filter, (group + 1) * p.group_filters, staging);
   }
@@ -213,9 +216,9 @@ class MmaLoader {
 
 /// Adds the first `steps` steps of a stage to a warp's sums.
 template <class Config>
-__device__ __forceinline__ void multiply_stage(float (&sums)[Config::kStacks][Config::kSums],
-                                               float (&corrections)[Config::kStacks][Config::kSums], uint32_t stage,
-                                               int steps) {
+__device__ __forceinline__ void multiply_stage(typename Config::Sum (&sums)[Config::kStacks][Config::kSums],
+                                               typename Config::Sum (&corrections)[Config::kStacks][Config::kSums],
+                                               uint32_t stage, int steps) {
   using T = typename Config::T;
   const int lane = threadIdx.x % 32;
   const uint32_t pixels = stage + (threadIdx.x / 32 * Config::kStacks * 16 + lane % 16) * kRowBytes;
@@ -259,7 +262,8 @@ __device__ __forceinline__ void multiply_stage(float (&sums)[Config::kStacks][Co
 
 template <class Config>
 __device__ __forceinline__ void finish_tile(const MmaParameters& p, const MmaTile<Config>& tile,
-                                            float (&sums)[Config::kStacks][Config::kSums], uint32_t shared) {
+                                            typename Config::Sum (&sums)[Config::kStacks][Config::kSums],
+                                            uint32_t shared) {
   // Stacks take turns in the first one's registers, so that the epilogue's code stands only once.
 #pragma unroll 1
   for (int stack = 0; stack < Config::kStacks; ++stack) {
@@ -280,8 +284,8 @@ __global__ void __launch_bounds__(kMmaThreads, kDeforms ? 3 : 2) mma_conv(const 
   const int count = min(p.depth_per_rank, p.depth - first);
   ptx::join_chain();
 
-  float sums[Config::kStacks][Config::kSums];
-  float corrections[Config::kStacks][Config::kSums] = {};
+  typename Config::Sum sums[Config::kStacks][Config::kSums];
+  typename Config::Sum corrections[Config::kStacks][Config::kSums] = {};
 #pragma unroll
   for (auto& stack : sums)
     start_sums(stack, p.bias + (blockIdx.y == 0 ? tile.group * p.group_rows + tile.first_filter : p.weight_rows));
@@ -316,10 +320,8 @@ __global__ void __launch_bounds__(kMmaThreads, kDeforms ? 3 : 2) mma_conv(const 
       continue;
     }
 #pragma unroll
-    for (int i = 0; i < Config::kSums; i += 4) {
-      tile.partial_sums(p, blockIdx.y, stack)[i / 4 * kMmaThreads] = {sums[stack][i], sums[stack][i + 1],
-                                                                      sums[stack][i + 2], sums[stack][i + 3]};
-    }
+    for (int i = 0; i < Config::kSums; i += 4)
+      tile.partial_sums(p, blockIdx.y, stack)[i / 4 * kMmaThreads] = to_vector(sums[stack] + i);
   }
   if (p.split == 1) finish_tile(p, tile, sums, shared);
 }
@@ -328,21 +330,16 @@ __global__ void __launch_bounds__(kMmaThreads, kDeforms ? 3 : 2) mma_conv(const 
 template <class Config>
 __global__ void __launch_bounds__(kMmaThreads, 2) mma_conv_finish(const __grid_constant__ MmaParameters p) {
   static_assert(Config::kStacks == 1);
-  __shared__ __align__(16) char memory[Config::kBands * kResidualBytes<typename Config::T> * kMmaThreads];
+  __shared__ __align__(16) char memory[Config::kStagingBytes];
   const auto epilogue = MmaTile<Config>(p).epilogue(p, 0, ptx::shared_address(memory));
   ptx::join_chain();
   epilogue.fetch_residual();
-  float sums[Config::kSums] = {};
+  typename Config::Sum sums[Config::kSums] = {};
 #pragma unroll 4
   for (int rank = 0; rank < p.split; ++rank) {
 #pragma unroll
-    for (int i = 0; i < Config::kSums; i += 4) {
-      const float4 part = MmaTile<Config>(p).partial_sums(p, rank, 0)[i / 4 * kMmaThreads];
-      sums[i] += part.x;
-      sums[i + 1] += part.y;
-      sums[i + 2] += part.z;
-      sums[i + 3] += part.w;
-    }
+    for (int i = 0; i < Config::kSums; i += 4)
+      add_vector(sums + i, MmaTile<Config>(p).partial_sums(p, rank, 0)[i / 4 * kMmaThreads]);
   }
   epilogue.finish(sums);
 }

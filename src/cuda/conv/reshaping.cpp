@@ -21,12 +21,12 @@ const Conv* as_plain_conv(const Graph& graph, const Node& node) {
 }
 
 /// How many groups to join: the number that leaves the fewest rows to load for each band of filters.
-int64_t groups_to_join(int64_t groups, int64_t channel_bytes, int64_t filters) {
+int64_t groups_to_join(int64_t groups, int64_t channel_bytes, int64_t filters, int filter_alignment) {
   int64_t best = 1;
   int64_t least = std::numeric_limits<int64_t>::max();
   for (int64_t count = 1; count <= groups && count * channel_bytes <= 8 * kRowBytes; ++count) {
     const bool is_aligned =
-        count == groups || (count * channel_bytes % kVectorAlignment == 0 && count * filters % 8 == 0);
+        count == groups || (count * channel_bytes % kVectorAlignment == 0 && count * filters % filter_alignment == 0);
     const int64_t cost =
         groups / count * ceil_div(count * channel_bytes, kRowBytes) * ceil_div(count * filters, 2 * kBandChannels);
     if (groups % count != 0 || !is_aligned || cost >= least) continue;
@@ -51,24 +51,29 @@ Tensor block_diagonal(const Tensor& weight, int64_t groups, int64_t joined) {
   return result;
 }
 
+template <class AnyConv>
+Values join_groups(Graph& graph, AnyConv conv, Values inputs, int filter_alignment) {
+  const Tensor& weight = *graph.constant(inputs[ops::kWeight]);
+  const int64_t filters = weight.shape[0] / conv.groups;
+  const int64_t joined = groups_to_join(conv.groups, byte_size(graph.dtype(inputs[ops::kInput]), weight.shape[1]),
+                                        filters, filter_alignment);
+  if (joined == 1 || weight.shape[1] * filters == 1) return {};
+  const auto make = [&] { return std::vector{block_diagonal(weight, conv.groups, joined)}; };
+  inputs[ops::kWeight] =
+      graph.add_constant(graph.constants().derive(text("diagonal ", conv.groups, " ", joined), {weight}, make)[0]);
+  conv.groups /= joined;
+  return {graph.add(conv, inputs)};
+}
+
 }  // namespace
 
 Graph join_small_groups(const Graph& source) {
-  return Rewriter::apply(source, [&](Rewriter& rewriter, const Node& node, Values inputs) -> Values {
-    const Conv* conv = as_plain_conv(source, node);
-    if (conv == nullptr) return {};
-    const Tensor& weight = *source.constant(node.inputs[ops::kWeight]);
-    const int64_t filters = weight.shape[0] / conv->groups;
-    const int64_t joined =
-        groups_to_join(conv->groups, byte_size(source.dtype(node.inputs[ops::kInput]), weight.shape[1]), filters);
-    if (joined == 1 || weight.shape[1] * filters == 1) return {};
-    Graph& graph = rewriter.target;
-    const auto make = [&] { return std::vector{block_diagonal(weight, conv->groups, joined)}; };
-    inputs[ops::kWeight] =
-        graph.add_constant(graph.constants().derive(text("diagonal ", conv->groups, " ", joined), {weight}, make)[0]);
-    Conv wider = *conv;
-    wider.groups /= joined;
-    return {graph.add(wider, inputs)};
+  return Rewriter::apply(source, [&](Rewriter& rewriter, const Node& node, const Values& inputs) -> Values {
+    if (const Conv* conv = as_plain_conv(source, node)) return join_groups(rewriter.target, *conv, inputs, 8);
+    const auto* integer = node.op.as<ops::IntegerConv>();
+    const bool suits = integer != nullptr && source.constant(node.inputs[ops::kWeight]) != nullptr &&
+                       source.shape(node.inputs[ops::kWeight]).count() > 0;
+    return suits ? join_groups(rewriter.target, *integer, inputs, 16) : Values{};
   });
 }
 

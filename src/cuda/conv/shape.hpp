@@ -3,6 +3,7 @@
 
 #include "graph/kernel.hpp"
 #include "ops/conv.hpp"
+#include "ops/integer.hpp"
 
 namespace convlite::cuda {
 
@@ -12,14 +13,19 @@ inline constexpr int kStepBytes = 32;
 inline constexpr int kRowSteps = kRowBytes / kStepBytes;
 /// Output channels are handled in bands of this many, of which each thread holds eight adjacent ones.
 inline constexpr int kBandChannels = 32;
+inline constexpr int kWidestTile = 256;
+/// Shared memory for one warp's band of 8-bit results, and for the band's scales and biases.
+inline constexpr int kByteBandStaging = 16 * kBandChannels + 64;
+inline constexpr int kBandCoefficientBytes = 2 * kBandChannels * sizeof(float);
 
 struct ConvShape {
-  /// None unless the operator is a `Conv`, plain or fused, in the kernels' float types, with no empty operand and
-  /// with sizes that fit 31 bits.
+  /// None unless the operator is a `Conv` in the kernels' float types or an `IntegerConv`, plain or fused, with no
+  /// empty operand and with sizes that fit 31 bits.
   static std::optional<ConvShape> of(const Problem& problem);
 
   ops::Conv conv;
-  DType dtype = DType::F32;  ///< In which it multiplies.
+  std::optional<ops::IntegerConv> integer = {};  ///< Then `conv` repeats its window, groups and functions.
+  DType dtype = DType::F32;                      ///< In which it multiplies.
   int images = 0;
   int height = 0;
   int width = 0;
@@ -34,6 +40,8 @@ struct ConvShape {
   int side_width = 0;
   bool has_residual = false;
   bool has_constant_weights = false;
+  /// For an `IntegerConv`: unsigned inputs, constant coefficients, and a result of 8 or 32 bits.
+  bool has_usual_integers = false;
   bool is_pooled = false;  ///< The output sizes are those before the pool.
 
   bool is_fused() const { return side_channels > 0 || is_pooled; }
@@ -50,9 +58,17 @@ struct ConvShape {
   int last_steps(int count) const { return ceil_div(((count - 1) % row_channels() + 1) * element_bytes(), kStepBytes); }
   /// Float32 weights are split into a leading and a trailing TF32 part.
   int planes() const { return dtype == DType::F32 ? 2 : 1; }
+  bool reaches_padding() const;
+  /// The shared memory in which a warp finishes one band.
+  int band_staging_bytes() const {
+    if (integer) return kByteBandStaging + (has_residual ? kBandCoefficientBytes : 0);
+    return has_residual ? 16 * kBandChannels * element_bytes() : 0;
+  }
+  /// Whether the tensor cores can take the input as it is.
+  bool multiplies(DType input) const { return dtype == input && (!integer || has_usual_integers); }
   /// Whether every group's channels start where the matrix kernels need them to.
   bool has_aligned_groups() const {
-    return groups == 1 || (channels * element_bytes() % kVectorAlignment == 0 && filters % 8 == 0);
+    return groups == 1 || (channels * element_bytes() % kVectorAlignment == 0 && filters % (integer ? 16 : 8) == 0);
   }
 };
 

@@ -13,10 +13,7 @@ constexpr int kMostSharedBytes = 96 << 10;
 constexpr int kShortTile = 8;
 constexpr int kTallTile = 2 * kStemMostThreads / 32;
 
-ops::Pool pool_of(const Problem& problem) {
-  const auto* pooled = problem.op.as<PooledConv>();
-  return pooled != nullptr ? pooled->pool : ops::Pool{};
-}
+ops::Pool pool_of(const Problem& problem) { return cuda::pool_of(problem.op).value_or(ops::Pool{}); }
 
 StemAxis axis_of(const ops::WindowAxis& conv, const ops::WindowAxis& pool, int input, int output, int tile) {
   return {{conv, input}, {pool, output}, int((tile - pool.size) / pool.stride + 1)};
@@ -30,11 +27,13 @@ struct Variant {
         columns(axis_of(shape.conv.window.x, pool_of(problem).window.x, shape.width, shape.out_width, kStemTileWidth)),
         tiles_down(ceil_div(int(problem.output().shape[2]), rows.tile_outputs)),
         tiles_across(ceil_div(int(problem.output().shape[3]), columns.tile_outputs)),
-        steps(ceil_div(shape.taps(), 4)),
+        steps(ceil_div(shape.taps(), stem_step_taps(shape.element_bytes()))),
         patch_width((kStemTileWidth - 1) * shape.conv.window.x.stride + shape.conv.window.x.span()),
         patch_pixels(patch_width * ((height - 1) * shape.conv.window.y.stride + shape.conv.window.y.span())),
-        shared_bytes(int64_t(steps) * (bands * kStemStepVectors + 1) * 16 + (patch_pixels + 1) * 8 +
-                     (shape.is_pooled ? height * kStemTileWidth * bands * kBandChannels * 2 : 0)) {}
+        staging_vectors(shape.is_pooled ? height * kStemTileWidth * bands * 4
+                                        : height / 2 * bands * shape.band_staging_bytes() / 16),
+        shared_bytes((int64_t(steps) * (bands * kStemStepVectors + 2) + staging_vectors) * 16 +
+                     (patch_pixels + 1) * kStemChannels * shape.element_bytes()) {}
 
   int height;
   int bands;
@@ -45,16 +44,18 @@ struct Variant {
   int steps;
   int64_t patch_width;
   int64_t patch_pixels;
+  int staging_vectors;
   int64_t shared_bytes;
 };
 
 bool accepts(const Problem& problem) {
   const std::optional<ConvShape> shape = ConvShape::of(problem);
-  if (!shape || shape->conv.kind != ops::Conv::Kind::Plain || !is_half(shape->dtype) || shape->groups > 1 ||
-      shape->channels > kStemChannels || shape->filters > 1 << 16 || shape->has_residual ||
+  if (!shape || shape->conv.kind != ops::Conv::Kind::Plain || !(is_half(shape->dtype) || shape->has_usual_integers) ||
+      shape->groups > 1 || shape->channels > kStemChannels || shape->filters > 1 << 16 || shape->has_residual ||
       !shape->conv.epilogue.after_residual.is_identity() || shape->side_channels > 0) {
     return false;
   }
+  if (shape->integer && is_half(problem.input(ops::kInput).dtype)) return false;
   const ops::Pool pool = pool_of(problem);
   const auto is_small = [](const ops::WindowAxis& axis) {
     return axis.size <= 3 && axis.dilation == 1 && axis.stride == 2;
@@ -84,6 +85,18 @@ std::vector<Variant> ranked_variants(const Problem& problem, const ConvShape& sh
   return variants;
 }
 
+ByteGrid input_grid_of(const Problem& problem, const ConvShape& shape) {
+  if (!shape.integer) return {};
+  const auto* stem = problem.op.as<IntegerStem>();
+  return ByteGrid(stem != nullptr && stem->input ? *stem->input
+                                                 : ops::Quantisation{DType::U8, 1, shape.integer->input_zero});
+}
+
+template <class T>
+auto kernel_for(int bands) {
+  return bands == 1 ? stem_conv<T, 1> : stem_conv<T, 2>;
+}
+
 Launch prepare(const Problem& problem, Workshop& workshop) {
   const ConvShape shape = *ConvShape::of(problem);
   const Card& gpu = card(workshop.place.index);
@@ -95,24 +108,27 @@ Launch prepare(const Problem& problem, Workshop& workshop) {
   const Variant v = variants[workshop.choose(variants.size())];
   const Filters filters(problem, FilterOrder::Stem, workshop);
   const StemParameters fixed{
-      .destination = Destination(problem, shape),
+      .destination = Destination(problem, shape, workshop, false),
       .tiles = {Divisor(v.tiles_across), Divisor(v.tiles_down)},
       .rows = v.rows,
       .columns = v.columns,
       .input = StridedFloats(input),
+      .input_grid = input_grid_of(problem, shape),
       .patch_width = Divisor(v.patch_width),
       .window_width = Divisor(shape.conv.window.x.size),
       .tile_columns = Divisor(v.columns.tile_outputs),
       .tile_count = shape.images * v.tiles_down * v.tiles_across,
       .patch_pixels = int(v.patch_pixels),
+      .staging_vectors = v.staging_vectors,
       .channels = shape.channels,
       .filters = shape.filters,
       .steps = v.steps,
       .pools = shape.is_pooled,
       .weights_are_constant = filters.are_constant(),
   };
-  const auto kernel = shape.dtype == DType::F16 ? (v.bands == 1 ? stem_conv<f16, 1> : stem_conv<f16, 2>)
-                                                : (v.bands == 1 ? stem_conv<bf16, 1> : stem_conv<bf16, 2>);
+  const auto kernel = shape.integer               ? kernel_for<uint8_t>(v.bands)
+                      : shape.dtype == DType::F16 ? kernel_for<f16>(v.bands)
+                                                  : kernel_for<bf16>(v.bands);
   allow_shared_memory(reinterpret_cast<const void*>(kernel), workshop.place);
   const int threads = v.height / 2 * 32;
   const int columns = ceil_div(shape.filters, v.bands * kBandChannels);
@@ -135,7 +151,7 @@ Launch prepare(const Problem& problem, Workshop& workshop) {
 
 Format format(const Problem& problem, int index) {
   if (index == ops::kInput) return {};
-  const bool needs_vectors = index == Kernel::kOutput && problem.op.as<PooledConv>() != nullptr;
+  const bool needs_vectors = index == Kernel::kOutput && cuda::pool_of(problem.op);
   return matrix_kernel_format(problem, needs_vectors ? ops::kInput : index);
 }
 

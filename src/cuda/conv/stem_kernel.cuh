@@ -1,10 +1,11 @@
-// A network's first convolution, in a 16-bit type, straight from the caller's picture in any layout.
+// A network's first convolution, in a 16-bit or 8-bit type, straight from the caller's picture in any layout.
 //
 // A block copies the patch under its tile to shared memory as pixels of four channels. One multiply step then covers
-// four taps. A tile is 16 pixels wide, and each warp has two of its rows.
+// four or eight taps. A tile is 16 pixels wide, and each warp has two of its rows.
 #pragma once
 
-#include "cuda/conv/epilogue.cuh"
+#include "cuda/conv/filters.hpp"
+#include "cuda/conv/integer_epilogue.cuh"
 #include "cuda/conv/windows.cuh"
 #include "cuda/ptx/chain.cuh"
 #include "cuda/ptx/mma.cuh"
@@ -12,7 +13,6 @@
 namespace convlite::cuda {
 
 inline constexpr int kStemTileWidth = 16;
-inline constexpr int kStemChannels = 4;
 inline constexpr int kStemMostThreads = 256;
 /// A step's vectors of weights for one band.
 inline constexpr int kStemStepVectors = 64;
@@ -33,6 +33,7 @@ struct StemParameters {
   StemAxis rows;
   StemAxis columns;
   StridedFloats input;
+  ByteGrid input_grid;
   Divisor patch_width;
   Divisor window_width;
   Divisor tile_columns;
@@ -40,6 +41,7 @@ struct StemParameters {
   const float* bias;
   int tile_count;
   int patch_pixels;
+  int staging_vectors;
   int channels;
   int filters;
   int steps;
@@ -47,21 +49,40 @@ struct StemParameters {
   bool weights_are_constant;
 };
 
+template <class T>
+using StemPixel = std::conditional_t<sizeof(T) == 1, uint32_t, uint2>;
+
+/// From the channels' bits as they were loaded, which are zeros outside the picture.
+template <class T, class Bits>
+__device__ __forceinline__ StemPixel<T> make_pixel(const uint32_t (&bits)[kStemChannels], bool is_inside,
+                                                   const ByteGrid& grid) {
+  if constexpr (sizeof(T) == 2) {
+    const auto pair = [](uint32_t low, uint32_t high) {
+      return sizeof(Bits) == 4 ? pack_pair<T>(__uint_as_float(low), __uint_as_float(high)) : low | high << 16;
+    };
+    return {pair(bits[0], bits[1]), pair(bits[2], bits[3])};
+  } else if constexpr (sizeof(Bits) == 1) {
+    return is_inside ? bits[0] | bits[1] << 8 | bits[2] << 16 | bits[3] << 24 : uint32_t(grid.zero) * 0x01010101U;
+  } else {
+    const auto step = [&](int channel) { return on_grid(quotient(__uint_as_float(bits[channel]), grid), grid); };
+    return pack_bytes(step(0), step(1), step(2), step(3));
+  }
+}
+
 /// Requests `kAtOnce` pixels for each thread before it uses any. A picture's offsets fit 32 bits.
 template <class T, class Bits, int kAtOnce>
-__device__ void load_patch(const StemParameters& p, int image, int top, int left, uint2* patch) {
+__device__ void load_patch(const StemParameters& p, int image, int top, int left, StemPixel<T>* patch) {
   const Bits* picture = static_cast<const Bits*>(p.input.data) + image * p.input.strides[0];
-  const auto pair = [](uint32_t low, uint32_t high) {
-    return sizeof(Bits) == 4 ? pack_pair<T>(__uint_as_float(low), __uint_as_float(high)) : low | high << 16;
-  };
 #pragma unroll 1
   for (int first = threadIdx.x; first < p.patch_pixels; first += kAtOnce * blockDim.x) {
     uint32_t bits[kAtOnce][kStemChannels];
+    bool is_inside[kAtOnce];
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
       int y = min(first + i * int(blockDim.x), p.patch_pixels - 1);
       const int x = left + p.patch_width.peel(y);
-      const int channels = p.rows.conv.holds(top + y) && p.columns.conv.holds(x) ? p.channels : 0;
+      is_inside[i] = p.rows.conv.holds(top + y) && p.columns.conv.holds(x);
+      const int channels = is_inside[i] ? p.channels : 0;
       const int offset = (top + y) * int(p.input.strides[2]) + x * int(p.input.strides[3]);
 #pragma unroll
       for (int c = 0; c < kStemChannels; ++c)
@@ -70,44 +91,73 @@ __device__ void load_patch(const StemParameters& p, int image, int top, int left
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
       const int index = first + i * blockDim.x;
-      if (index < p.patch_pixels) patch[index] = {pair(bits[i][0], bits[i][1]), pair(bits[i][2], bits[i][3])};
+      if (index < p.patch_pixels) patch[index] = make_pixel<T, Bits>(bits[i], is_inside[i], p.input_grid);
     }
   }
+}
+
+template <class T>
+__device__ __forceinline__ uint4 largest_of(const uint4 (&taps)[9]) {
+  using Pair = std::conditional_t<std::is_same_v<T, f16>, __half2, __nv_bfloat162>;
+  uint4 largest = taps[0];
+  auto* pairs = reinterpret_cast<Pair*>(&largest);
+#pragma unroll
+  for (int i = 4; i < 9 * 4; ++i) pairs[i % 4] = __hmax2_nan(pairs[i % 4], reinterpret_cast<const Pair*>(taps)[i]);
+  return largest;
+}
+
+/// No instruction compares bytes, but the greatest 16-bit number has the greatest upper byte.
+template <class T>
+__device__ __forceinline__ uint2 largest_of(const uint2 (&taps)[9]) {
+  const auto upper_bytes = [&](uint32_t uint2::* word, int shift) {
+    uint32_t largest = taps[0].*word << shift;
+#pragma unroll
+    for (int tap = 1; tap < 9; tap += 2)
+      largest = __vimax3_u16x2(largest, taps[tap].*word << shift, taps[tap + 1].*word << shift);
+    return largest;
+  };
+  return {__byte_perm(upper_bytes(&uint2::x, 8), upper_bytes(&uint2::x, 0), 0x7351),
+          __byte_perm(upper_bytes(&uint2::y, 8), upper_bytes(&uint2::y, 0), 0x7351)};
 }
 
 template <class T, int kBands>
 class StemTile {
  public:
+  /// Eight channels of results.
+  using Eight = std::conditional_t<sizeof(T) == 1, uint2, uint4>;
+
   __device__ StemTile(const StemParameters& p, int tile)
       : p_(p), at_(p.tiles.position(tile)), top_(p.rows.start(at_.y)), left_(p.columns.start(at_.x)) {}
 
-  __device__ void load(uint2* patch) const {
+  __device__ void load(StemPixel<T>* patch) const {
     const int top = p_.rows.conv.source(top_, 0);
     const int left = p_.columns.conv.source(left_, 0);
     const auto load_as = [&]<class Bits>(Bits) {
       p_.patch_pixels <= 2 * blockDim.x ? load_patch<T, Bits, 2>(p_, at_.image, top, left, patch)
                                         : load_patch<T, Bits, 6>(p_, at_.image, top, left, patch);
     };
-    p_.input.dtype == DType::F32 ? load_as(uint32_t{}) : load_as(uint16_t{});
+    p_.input.dtype == DType::F32 ? load_as(uint32_t{}) : load_as(std::conditional_t<kIsInteger, uint8_t, uint16_t>{});
   }
 
   /// The arguments are shared addresses. A tap past the window's end has an offset that reaches past the patch, where
   /// one pixel of zeros lies.
   __device__ __forceinline__ void multiply(uint32_t weights, uint32_t tap_offsets, uint32_t patch) {
     const int lane = threadIdx.x % 32;
-    const uint32_t zeros = ptx::keep(patch + 8 * p_.patch_pixels);
+    const uint32_t zeros = ptx::keep(patch + kPixelBytes * p_.patch_pixels);
     uint32_t windows[4];
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const int pixel = (first_row() + i / 2) * p_.rows.conv.stride * p_.patch_width.value +
                         (lane / 4 + i % 2 * 8) * p_.columns.conv.stride;
-      windows[i] = ptx::keep(patch + 8 * pixel + lane % 2 * 4);
+      windows[i] = ptx::keep(patch + kPixelBytes * pixel + lane * 4 % kPixelBytes);
     }
     weights = ptx::keep(weights + lane * 16);
-    tap_offsets = ptx::keep(tap_offsets + lane % 4 / 2 * 4);
+    tap_offsets = ptx::keep(tap_offsets + lane % 4 * 4 / kPixelBytes * 4);
 #pragma unroll 1
-    for (int left = p_.steps; left > 0; --left, weights += kBands * kStemStepVectors * 16, tap_offsets += 16) {
-      const uint32_t offsets[] = {ptx::load_shared_word(tap_offsets), ptx::load_shared_word(tap_offsets + 8)};
+    for (int left = p_.steps; left > 0;
+         --left, weights += kBands * kStemStepVectors * 16, tap_offsets += 4 * kStepTaps) {
+      const uint32_t offsets[] = {ptx::load_shared_word(tap_offsets),
+                                  ptx::load_shared_word(tap_offsets + 2 * kStepTaps)};
       uint4 b[2 * kBands];
 #pragma unroll
       for (int half = 0; half < 2 * kBands; ++half) b[half] = ptx::load_shared(weights + half * 32 * 16);
@@ -126,31 +176,37 @@ class StemTile {
   }
 
   /// The sums do not start from the bias: the compiler would shuffle its copies in every step.
-  __device__ __forceinline__ void activate_sums(const float* bias) {
-    float biases[kBands * kBandSums];
-    start_sums(biases, bias);
+  /// `constants` are the biases, or an integer layer's coefficients.
+  __device__ __forceinline__ void activate_sums(const float* constants) {
+    auto& all = reinterpret_cast<float (&)[2 * kBands * kBandSums]>(values_);
+    if constexpr (kIsInteger) {
 #pragma unroll
-    for (int i = 0; i < 2 * kBands * kBandSums; ++i) sums_[i % 2][i / 2] += biases[i / 2];
-    with_activation(p_.destination.functions[0], [&](auto apply) {
+      for (int row = 0; row < 2; ++row) scale_sums(sums_[row], ptx::shared_address(constants), values_[row]);
+      requantise(p_.destination.requantisation, all, [] {});
+    } else {
+      float biases[kBands * kBandSums];
+      start_sums(biases, constants);
 #pragma unroll
-      for (int i = 0; i < 2 * kBands * kBandSums; ++i) sums_[i % 2][i / 2] = apply(sums_[i % 2][i / 2]);
-    });
+      for (int i = 0; i < 2 * kBands * kBandSums; ++i) values_[i % 2][i / 2] = sums_[i % 2][i / 2] + biases[i / 2];
+      activate(p_.destination.functions[0], all);
+    }
   }
 
-  __device__ __forceinline__ void store() const {
+  __device__ __forceinline__ void store(uint32_t staging) const {
+    staging += threadIdx.x / 32 * kBands * kByteBandStaging;
     const int x = left_ + threadIdx.x % 32 / 4;
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
       const auto pixel = [&](int column) {
         return p_.destination.pixel({at_.image, top_ + first_row() + row, column});
       };
-      Epilogue<T, kBands>(p_.destination, pixel(x), pixel(x + 8), first_filter(), p_.filters, 0).store(sums_[row]);
+      Epilogue<T, kBands>(p_.destination, pixel(x), pixel(x + 8), first_filter(), p_.filters, staging)
+          .store(values_[row]);
     }
   }
 
-  /// Leaves the results in `results`, with minus infinity for the pool's padding.
-  __device__ __forceinline__ void stage(uint4* results) const {
-    const uint32_t lowest = pack_pair<T>(-INFINITY, -INFINITY);
+  /// Leaves the results in `results`, with the least value for the pool's padding.
+  __device__ __forceinline__ void stage(Eight* results) const {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const int y = first_row() + i / 2;
@@ -158,64 +214,78 @@ class StemTile {
       const bool exists = p_.rows.pool.holds(top_ + y) && p_.columns.pool.holds(left_ + x);
 #pragma unroll
       for (int band = 0; band < kBands; ++band) {
-        results[result_index(y, x, band * 4 + threadIdx.x % 4)] =
-            exists ? pack_sums<T>(sums_[i / 2], band, i % 2) : uint4{lowest, lowest, lowest, lowest};
+        Eight& result = results[result_index(y, x, band * 4 + threadIdx.x % 4)];
+        if constexpr (kIsInteger) {
+          result = exists ? pack_byte_sums(values_[i / 2], band, i % 2) : uint2{};
+        } else {
+          const uint32_t lowest = pack_pair<T>(-INFINITY, -INFINITY);
+          result = exists ? pack_sums<T>(values_[i / 2], band, i % 2) : uint4{lowest, lowest, lowest, lowest};
+        }
       }
     }
   }
 
   /// The window is at most 3 by 3, with a stride of 2.
-  __device__ __forceinline__ void pool(const uint4* results) const {
-    using Pair = std::conditional_t<std::is_same_v<T, f16>, __half2, __nv_bfloat162>;
+  __device__ __forceinline__ void pool(const Eight* results) const {
     const int vector = threadIdx.x % kVectors;
     const int channel = first_filter() + 8 * vector;
     for (int item = threadIdx.x / kVectors; item < p_.rows.tile_outputs * p_.columns.tile_outputs;
          item += blockDim.x / kVectors) {
       int y = item;
       const int x = p_.tile_columns.peel(y);
-      const uint4* const columns[] = {results + result_index(2 * y, 2 * x, vector),
+      const Eight* const columns[] = {results + result_index(2 * y, 2 * x, vector),
                                       results + result_index(2 * y, 2 * x + 1, vector)};
-      Pair largest[4];
+      // A smaller window repeats its first row or column.
+      const Eight* const last_column = p_.columns.pool.size > 2 ? columns[0] + 2 * kPitch : columns[0];
+      const Eight* const firsts[] = {columns[0], p_.columns.pool.size > 1 ? columns[1] : columns[0], last_column};
+      const int rows[] = {0, p_.rows.pool.size > 1 ? kStemTileWidth * kPitch : 0,
+                          p_.rows.pool.size > 2 ? 2 * kStemTileWidth * kPitch : 0};
+      Eight taps[9];
 #pragma unroll
-      for (int tap = 0; tap < 9; ++tap) {
-        if (tap > 0 && (tap / 3 >= p_.rows.pool.size || tap % 3 >= p_.columns.pool.size)) continue;
-        const uint4 v = columns[tap % 3 % 2][(tap / 3 * kStemTileWidth + tap % 3 / 2 * 2) * kVectors];
-        const auto* pairs = reinterpret_cast<const Pair*>(&v);
-#pragma unroll
-        for (int i = 0; i < 4; ++i) largest[i] = tap == 0 ? pairs[i] : __hmax2_nan(largest[i], pairs[i]);
-      }
+      for (int tap = 0; tap < 9; ++tap) taps[tap] = firsts[tap % 3][rows[tap / 3]];
+      const Eight largest = largest_of<T>(taps);
       const int pixel =
           p_.destination.pixel({at_.image, at_.y * p_.rows.tile_outputs + y, at_.x * p_.columns.tile_outputs + x});
-      ptx::store_global_if(pixel >= 0 && channel < p_.filters,
-                           static_cast<T*>(p_.destination.data) + pixel * p_.destination.pitch + channel,
-                           *reinterpret_cast<const uint4*>(largest));
+      if (pixel >= 0 && channel < p_.filters)
+        *reinterpret_cast<Eight*>(static_cast<T*>(p_.destination.data) + pixel * p_.destination.pitch + channel) =
+            largest;
     }
   }
 
  private:
+  static constexpr bool kIsInteger = sizeof(T) == 1;
+  static constexpr int kPixelBytes = sizeof(StemPixel<T>);
+  static constexpr int kStepTaps = stem_step_taps(sizeof(T));
   static constexpr int kVectors = 4 * kBands;
+  static constexpr int kPitch = kIsInteger && kBands == 2 ? 12 : kVectors;
 
   static __device__ int first_row() { return threadIdx.x / 32 * 2; }
   static __device__ int first_filter() { return blockIdx.y * kBands * kBandChannels; }
-  /// Odd columns swap their bands, so that neighbours fall in different banks.
+  /// Neighbours fall in different banks: bytes by their pitch, and otherwise because odd columns swap their bands.
   static __device__ int result_index(int y, int x, int vector) {
-    return (y * kStemTileWidth + x) * kVectors + (vector ^ (x % kBands * 4));
+    return (y * kStemTileWidth + x) * kPitch + (kIsInteger ? vector : vector ^ (x % kBands * 4));
   }
 
   const StemParameters& p_;
   PixelGrid::Position at_;
   int top_;
   int left_;
-  float sums_[2][kBands * kBandSums] = {};
+  SumOf<T> sums_[2][kBands * kBandSums] = {};
+  float values_[2][kBands * kBandSums];
 };
 
 template <class T, int kBands>
 __global__ void __launch_bounds__(kStemMostThreads, 4 / kBands) stem_conv(const __grid_constant__ StemParameters p) {
-  __shared__ __align__(16) float bias[kBands * kBandChannels];
+  using Tile = StemTile<T, kBands>;
+  constexpr bool kIsInteger = sizeof(T) == 1;
+  constexpr int kConstants = kBands * kBandChannels * (kIsInteger ? 2 : 1);
+  __shared__ __align__(16) float constants[kConstants];
   extern __shared__ uint4 weights[];
-  uint4* const results = weights + kBands * p.steps * kStemStepVectors;
-  int* const tap_offsets = reinterpret_cast<int*>(results + (p.pools ? blockDim.x * 4 * kBands : 0));
-  uint2* const patch = reinterpret_cast<uint2*>(tap_offsets + 4 * p.steps);
+  uint4* const staging = weights + kBands * p.steps * kStemStepVectors;
+  auto* const results = reinterpret_cast<typename Tile::Eight*>(staging);
+  int* const tap_offsets = reinterpret_cast<int*>(staging + p.staging_vectors);
+  const int padded_taps = stem_step_taps(sizeof(T)) * p.steps;
+  auto* const patch = reinterpret_cast<StemPixel<T>*>(tap_offsets + padded_taps);
 
   ptx::release_next_kernel();
   if (!p.weights_are_constant) ptx::await_previous_kernel();
@@ -227,28 +297,29 @@ __global__ void __launch_bounds__(kStemMostThreads, 4 / kBands) stem_conv(const 
       ptx::copy_async(ptx::shared_address(weights + target), own_weights + band * p.steps * kStemStepVectors + i);
     }
   }
-  if (threadIdx.x < kBands * kBandChannels)
-    bias[threadIdx.x] = p.bias[blockIdx.y * kBands * kBandChannels + threadIdx.x];
+  if (threadIdx.x < kConstants)
+    constants[threadIdx.x] =
+        (kIsInteger ? p.destination.coefficients.lines : p.bias)[blockIdx.y * kConstants + threadIdx.x];
   ptx::commit_copies();
-  for (int tap = threadIdx.x; tap < 4 * p.steps; tap += blockDim.x) {
+  for (int tap = threadIdx.x; tap < padded_taps; tap += blockDim.x) {
     int y = tap;
     const int x = p.window_width.peel(y);
-    tap_offsets[tap] =
-        8 * (y < p.rows.conv.size ? y * p.rows.conv.dilation * p.patch_width.value + x * p.columns.conv.dilation
-                                  : p.patch_pixels);
+    tap_offsets[tap] = sizeof(StemPixel<T>) * (y < p.rows.conv.size ? y * p.rows.conv.dilation * p.patch_width.value +
+                                                                          x * p.columns.conv.dilation
+                                                                    : p.patch_pixels);
   }
   if (threadIdx.x == 0) patch[p.patch_pixels] = {};
   ptx::await_previous_kernel();
 
 #pragma unroll 1
   for (int index = blockIdx.x; index < p.tile_count; index += gridDim.x) {
-    StemTile<T, kBands> tile(p, index);
+    Tile tile(p, index);
     tile.load(patch);
     ptx::await_copies<0>();
     __syncthreads();
     tile.multiply(ptx::shared_address(weights), ptx::shared_address(tap_offsets), ptx::shared_address(patch));
-    tile.activate_sums(bias);
-    p.pools ? tile.stage(results) : tile.store();
+    tile.activate_sums(constants);
+    p.pools ? tile.stage(results) : tile.store(ptx::shared_address(staging));
     __syncthreads();
     if (p.pools) tile.pool(results);
   }

@@ -33,8 +33,9 @@ CUtensorMap TensorMap::at(const void* address) const {
   const auto channels = uint64_t(shape_[1]);
   const auto height = uint64_t(shape_[2]);
   const auto width = uint64_t(shape_[3]);
-  const CUtensorMapDataType type =
-      element_bytes_ == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+  const CUtensorMapDataType type = element_bytes_ == 4   ? CU_TENSOR_MAP_DATA_TYPE_UINT32
+                                   : element_bytes_ == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                                                         : CU_TENSOR_MAP_DATA_TYPE_UINT8;
   const std::array<uint64_t, 4> sizes{channels, is_matrix_ ? images * height * width : width, height, images};
   const std::array<uint64_t, 3> strides{pitch_bytes_, pitch_bytes_ * width, pitch_bytes_ * width * height};
   const std::array<uint32_t, 4> steps{1, uint32_t(window_.x.stride), uint32_t(window_.y.stride), 1};

@@ -7,6 +7,12 @@
 
 namespace convlite::cuda {
 
+/// Calls `visit` with a zero of the type in which a convolution multiplies.
+template <class Visit>
+auto visit_operand(DType dtype, Visit visit) {
+  return dtype == DType::U8 ? visit(uint8_t{}) : visit_float(dtype, visit);
+}
+
 struct DeviceAxis {
   DeviceAxis() = default;
   DeviceAxis(const ops::WindowAxis& axis, int input)
@@ -26,7 +32,7 @@ struct DeviceAxis {
   int pad;
 };
 
-/// An operand of up to four axes with any strides and any float type.
+/// An operand of up to four axes with any strides, and any float or 8-bit type.
 struct StridedFloats {
   StridedFloats() = default;
   explicit StridedFloats(const Operand& operand) : dtype(operand.dtype) {
@@ -37,7 +43,11 @@ struct StridedFloats {
     return i * strides[0] + j * strides[1] + k * strides[2] + l * strides[3];
   }
   __device__ float at(int64_t i, int64_t j = 0, int64_t k = 0, int64_t l = 0) const {
-    return load_float(data, dtype, offset(i, j, k, l));
+    return element(offset(i, j, k, l));
+  }
+  __device__ float element(int64_t index) const {
+    if (dtype == DType::I8) return static_cast<const int8_t*>(data)[index];
+    return dtype == DType::U8 ? static_cast<const uint8_t*>(data)[index] : load_float(data, dtype, index);
   }
 
   const void* data = nullptr;

@@ -84,12 +84,14 @@ __device__ inline uint32_t in_block(uint32_t address, int rank) {
   return address;
 }
 
-/// Stores four floats in another block, and counts their bytes on that block's barrier.
-__device__ inline void send(uint32_t target, const float* v, uint32_t barrier) {
-  asm volatile(
-      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(target),
-      "f"(v[0]), "f"(v[1]), "f"(v[2]), "f"(v[3]), "r"(barrier)
-      : "memory");
-}
+/// Stores four numbers in another block, and counts their bytes on that block's barrier.
+#define CVL_SEND(type, kind)                                                         \
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4." type \
+               " [%0], {%1, %2, %3, %4}, [%5];" ::"r"(target),                       \
+               kind(v[0]), kind(v[1]), kind(v[2]), kind(v[3]), "r"(barrier)          \
+               : "memory")
+__device__ inline void send(uint32_t target, const float* v, uint32_t barrier) { CVL_SEND("f32", "f"); }
+__device__ inline void send(uint32_t target, const int* v, uint32_t barrier) { CVL_SEND("s32", "r"); }
+#undef CVL_SEND
 
 }  // namespace convlite::cuda::ptx

@@ -25,6 +25,16 @@ __device__ inline uint32_t load_shared_word(uint32_t address) {
   return v;
 }
 
+__device__ inline uint2 load_shared_pair(uint32_t address) {
+  uint2 v;
+  asm volatile("ld.shared.v2.u32 {%0, %1}, [%2];" : "=r"(v.x), "=r"(v.y) : "r"(address) : "memory");
+  return v;
+}
+
+__device__ inline void store_shared_pair(uint32_t address, uint2 v) {
+  asm volatile("st.shared.v2.u32 [%0], {%1, %2};" ::"r"(address), "r"(v.x), "r"(v.y) : "memory");
+}
+
 __device__ inline void store_shared(uint32_t address, uint4 v) {
   asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w)
                : "memory");
@@ -61,7 +71,15 @@ __device__ void await_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 }
 
-/// Zero unless `condition` holds. `Bits` is uint16_t, uint32_t or uint4.
+/// `v` unless `condition` holds.
+__device__ __forceinline__ uint2 load_global_or(uint2 v, bool condition, const void* source) {
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %3, 0; @p ld.global.v2.u32 {%0, %1}, [%2];}"
+               : "+r"(v.x), "+r"(v.y)
+               : "l"(source), "r"(int(condition)));
+  return v;
+}
+
+/// Zero unless `condition` holds. `Bits` is uint8_t, uint16_t, uint32_t or uint4.
 template <class Bits>
 __device__ __forceinline__ auto load_global_if(bool condition, const void* source) {
   if constexpr (sizeof(Bits) == 16) {

@@ -12,6 +12,21 @@ __device__ inline uint64_t describe_rows(uint32_t start) {
   return kSwizzledRows | start;
 }
 
+/// The same for rows of 64 bytes, in the 64-byte swizzle.
+__device__ inline uint64_t describe_half_rows(uint32_t start) {
+  return uint64_t{2} << 62 | uint64_t{512 >> 4} << 32 | start;
+}
+
+/// Whole warpgroups change how many registers each of their threads has. Taking waits until others have given up.
+template <int kCount>
+__device__ __forceinline__ void give_up_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kCount));
+}
+template <int kCount>
+__device__ __forceinline__ void take_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kCount));
+}
+
 __device__ inline void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 __device__ inline void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
@@ -28,6 +43,12 @@ __device__ __forceinline__ void pin(float (&d)[kCount]) {
   for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(d[i])::"memory");
 }
 
+template <int kCount>
+__device__ __forceinline__ void pin(int (&d)[kCount]) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) asm volatile("" : "+r"(d[i])::"memory");
+}
+
 // clang-format off
 #define CVL_NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
 #define CVL_NAMES_32 CVL_NAMES_16 \
@@ -41,7 +62,8 @@ __device__ __forceinline__ void pin(float (&d)[kCount]) {
   ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111" \
   ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
 // clang-format on
-#define CVL_SUMS_4(i) "+f"(d[i]), "+f"(d[(i) + 1]), "+f"(d[(i) + 2]), "+f"(d[(i) + 3])
+#define CVL_SUM(value) "+f"(value)
+#define CVL_SUMS_4(i) CVL_SUM(d[i]), CVL_SUM(d[(i) + 1]), CVL_SUM(d[(i) + 2]), CVL_SUM(d[(i) + 3])
 #define CVL_SUMS_16(i) CVL_SUMS_4(i), CVL_SUMS_4((i) + 4), CVL_SUMS_4((i) + 8), CVL_SUMS_4((i) + 12)
 #define CVL_SUMS_32(i) CVL_SUMS_16(i), CVL_SUMS_16((i) + 16)
 #define CVL_SUMS_64(i) CVL_SUMS_32(i), CVL_SUMS_32((i) + 32)
@@ -79,5 +101,41 @@ __device__ __forceinline__ void wgmma_tf32(float (&d)[kCount], const uint32_t (&
   CVL_WGMMA(64, 32, "{%32, %33, %34, %35}, %36, %37");
 #undef CVL_WGMMA
 }
+
+#pragma push_macro("CVL_SUM")
+#undef CVL_SUM
+#define CVL_SUM(value) "+r"(value)
+
+/// d += a·bᵀ over 32 bytes: unsigned ones in `a`, and signed ones in `b`.
+template <class T, int kCount>
+__device__ __forceinline__ void wgmma(int (&d)[kCount], uint64_t a, uint64_t b) {
+  static_assert(std::is_same_v<T, uint8_t>);
+#define CVL_WGMMA(columns, count, operands)                                                                           \
+  if constexpr (kCount == (count))                                                                                    \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k32.s32.u8.s8 {" CVL_NAMES_##count "}, " operands ", 1;" \
+               : CVL_SUMS_##count(0)                                                                                  \
+               : "l"(a), "l"(b))
+  CVL_WGMMA(32, 16, "%16, %17");
+  CVL_WGMMA(64, 32, "%32, %33");
+  CVL_WGMMA(128, 64, "%64, %65");
+  CVL_WGMMA(256, 128, "%128, %129");
+#undef CVL_WGMMA
+}
+
+/// d = a·bᵀ, plus d if `kAdds`, with the unsigned bytes in registers as for `mma`.
+template <bool kAdds, int kCount>
+__device__ __forceinline__ void wgmma_bytes(int (&d)[kCount], const uint32_t (&a)[4], uint64_t b) {
+#define CVL_WGMMA(columns, count, operands)                                                                        \
+  if constexpr (kCount == (count))                                                                                 \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k32.s32.u8.s8 {" CVL_NAMES_##count "}, " operands ";" \
+               : CVL_SUMS_##count(0)                                                                               \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(kAdds)))
+  CVL_WGMMA(64, 32, "{%32, %33, %34, %35}, %36, %37");
+  CVL_WGMMA(128, 64, "{%64, %65, %66, %67}, %68, %69");
+  CVL_WGMMA(256, 128, "{%128, %129, %130, %131}, %132, %133");
+#undef CVL_WGMMA
+}
+
+#pragma pop_macro("CVL_SUM")
 
 }  // namespace convlite::cuda::ptx
