@@ -40,7 +40,12 @@ class CpuBackend final : public Backend {
     const auto keeps_transposed = [&](const Problem& problem) {
       return precision != DType::BF16 && kTapwiseKernel.accepts(problem);
     };
-    const Graph shared = passes::optimise(graph, precision, [](DType) { return DType::F32; }, {}, keeps_transposed);
+    const auto has_kernel = [&](const Problem& problem) {
+      return std::ranges::any_of(kernels().first(kernels().size() - 1),
+                                 [&](const Kernel& kernel) { return kernel.accepts(problem); });
+    };
+    const Graph shared =
+        passes::optimise(graph, precision, [](DType) { return DType::F32; }, has_kernel, keeps_transposed);
     return fuse_chains(fuse_elementwise(shared), machine_, kernels());
   }
 
@@ -54,7 +59,7 @@ class CpuBackend final : public Backend {
         kReadPicturesKernel, kLabelPixelsKernel, kDecodeBoxesKernel, kSelectBoxesKernel,  kTopKKernel,
         kSuppressionKernel,  kScatterKernel,     kGridSampleKernel,  kRoiAlignKernel,     kIntegerBinaryKernel,
         kIntegerCastKernel,  kContractKernel,    kFoldKernel,        kDeformedTapsKernel, kByteRelayoutKernel,
-        kRelayoutKernel,     kReferenceKernel,
+        kRelayoutKernel,     kQuantiseKernel,    kDequantiseKernel,  kLookupKernel,       kReferenceKernel,
     };
     return kTable;
   }
@@ -78,7 +83,7 @@ const Machine& machine_of(const Workshop& workshop) {
 std::shared_ptr<Backend> make_backend(const Machine& machine) { return std::make_shared<CpuBackend>(machine); }
 
 std::shared_ptr<Backend> make_backend(const Threads& threads, std::optional<DType> precision) {
-  return make_backend(Machine{*choose_target().routines, Team(threads), level2_bytes(), precision});
+  return make_backend(Machine{choose_target().routines, Team(threads), level2_bytes(), precision});
 }
 
 }  // namespace convlite::cpu

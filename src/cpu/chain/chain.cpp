@@ -6,7 +6,7 @@
 namespace convlite::cpu {
 
 ops::WindowAxis Link::rows_of(int index) const {
-  if (const auto* conv = problem.op.as<ops::Conv>(); conv != nullptr && index == ops::kInput) return conv->window.y;
+  if (const auto conv = conv_of(problem.op); conv && index == ops::kInput) return conv->window.y;
   const auto* pool = problem.op.as<ops::Pool>();
   return pool != nullptr ? pool->window.y : ops::WindowAxis{};
 }
@@ -58,7 +58,7 @@ std::vector<Range> Chain::rows_to_make(Range band, std::span<const Range> above)
 int64_t Chain::band_count(const Machine& machine) const {
   const int64_t batch = links.back().result()[0];
   int64_t bytes = 0;
-  for (const Link& link : links) bytes += byte_size(DType::F32, link.result().count() / batch);
+  for (const Link& link : links) bytes += byte_size(link.problem.output().dtype, link.result().count() / batch);
   int64_t count = ceil_div(bytes, machine.level2_bytes / 4);
   while (count < most_bands() && count * batch % machine.team.size() != 0) ++count;
   return std::min(count, most_bands());

@@ -15,8 +15,8 @@ bool works_in_bands(const Problem& problem) {
     return std::min(axis.pad_begin, axis.pad_end) >= 0 && std::max(axis.pad_begin, axis.pad_end) < axis.span();
   };
   const Operand& out = problem.output();
-  if (out.shape.rank() != 4 || out.shape.count() == 0 || !is_f32(out)) return false;
-  if (const auto* conv = problem.op.as<ops::Conv>()) {
+  if (out.shape.rank() != 4 || out.shape.count() == 0 || !(is_f32(out) || out.dtype == DType::U8)) return false;
+  if (const std::optional<ops::Conv> conv = conv_of(problem.op)) {
     const auto is_fixed = [&](int index) { return !problem.input(index) || problem.input(index).constant; };
     return conv->kind == ops::Conv::Kind::Plain && is_usual(conv->window.y) && is_fixed(ops::kWeight) &&
            is_fixed(ops::kBias) && is_fixed(ops::kScale);
@@ -24,8 +24,12 @@ bool works_in_bands(const Problem& problem) {
   if (const auto* pool = problem.op.as<ops::Pool>()) {
     return is_usual(pool->window.y) && !(pool->ceil && pool->kind == ops::Pool::Kind::AverageWithPadding);
   }
-  return problem.op.as<ops::Unary>() != nullptr || problem.op.as<ops::Binary>() != nullptr ||
-         problem.op.as<Formula>() != nullptr;
+  // A first layer reads a few planes of bytes more quickly than they could be written with their channels last.
+  if (problem.op.as<ops::Quantise>() != nullptr || problem.op.as<ops::Lookup>() != nullptr)
+    return out.shape[1] >= kManyChannels;
+  const bool is_arithmetic = problem.op.as<ops::Unary>() != nullptr || problem.op.as<ops::Binary>() != nullptr ||
+                             problem.op.as<Formula>() != nullptr;
+  return is_f32(out) && (is_arithmetic || problem.op.as<ops::Dequantise>() != nullptr);
 }
 
 std::optional<Link> link_for(const Graph& graph, const Node& node, const Machine& machine,
@@ -40,6 +44,11 @@ std::optional<Link> link_for(const Graph& graph, const Node& node, const Machine
   return Link{std::move(problem), &kernel, -1, algorithm};
 }
 
+/// The floats that would take as much room.
+double floats_in(const Operand& operand) {
+  return double(byte_size(operand.dtype, operand.shape.count())) / sizeof(float);
+}
+
 /// Estimates, in cycles.
 class Costs {
  public:
@@ -48,7 +57,7 @@ class Costs {
   /// For threads to meet after a step, and for its result to reach the next through a far cache or memory.
   double handover(const Link& link) const {
     constexpr double kMeeting = 4000;
-    const double floats = double(link.result().count()) / double(threads_);
+    const double floats = floats_in(link.problem.output()) / double(threads_);
     const auto past = [&](double room) { return std::max(floats - room, 0.0); };
     const double spilled = past(level2_floats() / 3) + 2 * past(4 * level2_floats());
     return (threads_ > 1 ? kMeeting : 0) + 2 * spilled * kCyclesToFetchFloat;
@@ -96,17 +105,19 @@ class Costs {
     const auto outputs = double(link.result().count());
     const double by_rows = fetching(weights(link), outputs / double(link.result()[1]) / threads / kPixelsInBlock);
     const double by_columns =
-        fetching(weights(link) / threads + double(link.problem.input(0).shape.count()) + outputs, 1);
+        fetching(weights(link) / threads + floats_in(link.problem.input(0)) + floats_in(link.problem.output()), 1);
     return work(link) / threads + std::min(by_rows, by_columns);
   }
 
   double work(const Link& link) const {
     if (link.kernel->name == kConvolutionKernel.name) return link.algorithm.cycles;
     const auto size = double(link.rows_of(0).size);
-    return double(link.result().count()) / machine_.simd.lanes * (3 + size * size / 2);
+    if (is_integer_conv(link.problem)) return double(link.result().count()) / machine_.simd.lanes * (3 + size / 2);
+    return floats_in(link.problem.output()) / machine_.simd.lanes * (3 + size * size / 2);
   }
 
   static double weights(const Link& link) {
+    if (is_integer_conv(link.problem)) return floats_in(link.problem.input(ops::kWeight));
     if (link.problem.op.as<ops::Conv>() == nullptr) return 0;
     const Winograd* transforms = link.algorithm.winograd;
     const double growth = transforms != nullptr ? double(transforms->side()) / transforms->size : 1;

@@ -1,9 +1,11 @@
 // Runs a chain. Each link is an ordinary launch on one thread, prepared for each shape of band that it can meet.
 #include <cstring>
 #include <map>
+#include <numeric>
 
 #include "cpu/chain/chain.hpp"
 #include "cpu/conv/algorithms.hpp"
+#include "cpu/gemm/quads.hpp"
 #include "cpu/kernels.hpp"
 #include "ops/spatial.hpp"
 
@@ -17,18 +19,23 @@ Op with_rows(const Op& op, const ops::WindowAxis& rows) {
     return Op(copy);
   };
   if (const auto* conv = op.as<ops::Conv>()) return changed(*conv);
+  if (const auto* conv = op.as<ops::IntegerConv>()) return changed(*conv);
   if (const auto* pool = op.as<ops::Pool>()) return changed(*pool);
   return op;
 }
 
 Operand band_of(Operand operand, int64_t rows) {
+  const int64_t step = std::gcd(operand.strides[0], operand.strides[2]) * byte_size(operand.dtype);
+  operand.alignment = int(std::gcd<int64_t>(operand.alignment, step));
   operand.shape = operand.shape.with(0, 1).with(2, rows);
   return operand;
 }
 
+/// Bytes lie in whole quads.
 Operand channels_last(Operand operand) {
   const Shape& shape = operand.shape;
-  operand.strides = {0, 1, shape[3] * shape[1], shape[1]};
+  const int64_t pitch = is_f32(operand) ? shape[1] : round_up(shape[1], kQuad);
+  operand.strides = {0, 1, shape[3] * pitch, pitch};
   return operand;
 }
 
@@ -60,7 +67,7 @@ class ChainRunner {
     for (const auto& [shape, launch] : launches_) link_bytes = std::max(link_bytes, launch.scratch_bytes);
     link_scratch_ = {scratch_bytes_, int64_t(link_bytes), machine_.team.size()};
     for (Stage& stage : stages_)
-      stage.buffer = {scratch_bytes_, stage.buffer_rows * stage.row_floats, machine_.team.size()};
+      stage.buffer = {scratch_bytes_, stage.buffer_rows * stage.row_bytes, machine_.team.size()};
   }
 
   void operator()(const Call& call) const {
@@ -93,9 +100,9 @@ class ChainRunner {
     Problem problem;
     int first_input;
     std::vector<int> images = {};  // The inputs that come from outside the chain, and have rows.
-    int64_t row_floats = 0;
+    int64_t row_bytes = 0;
     int64_t buffer_rows = 0;
-    Scratch<float> buffer = {};
+    Scratch<uint8_t> buffer = {};
   };
 
   /// One link's part in one band.
@@ -116,7 +123,7 @@ class ChainRunner {
       }
       stage.problem.outputs[0] =
           &link == &chain_.links.back() ? problem.output() : channels_last(link.problem.output());
-      stage.row_floats = link.result()[1] * link.result()[3];
+      stage.row_bytes = byte_size(link.problem.output().dtype, channels_last(link.problem.output()).strides[2]);
     }
   }
 
@@ -156,9 +163,9 @@ class ChainRunner {
 
   /// Moves the rows that are still wanted to the start of the buffer, and returns the first's number.
   static int64_t slide(const Stage& stage, const Call& call, int seat, int64_t top, const Piece& piece) {
-    const Sink rows{stage.buffer.in(call, seat), stage.row_floats};
+    const ByteSink rows{stage.buffer.in(call, seat), stage.row_bytes};
     if (const int64_t kept = piece.rows.begin - piece.first_kept; kept > 0) {
-      std::memmove(rows.data, rows.from(piece.first_kept - top).data, kept * rows.pitch * sizeof(float));
+      std::memmove(rows.data, rows.from(piece.first_kept - top).data, kept * rows.pitch);
     }
     return piece.first_kept;
   }
@@ -168,10 +175,11 @@ class ChainRunner {
     const Link& link = chain_.links[index];
     const Stage& stage = stages_[index];
     const auto outside = [&](void* data, const Operand& operand, int64_t row) {
-      return static_cast<float*>(data) + picture * operand.strides[0] + row * operand.strides[2];
+      return static_cast<uint8_t*>(data) +
+             (picture * operand.strides[0] + row * operand.strides[2]) * byte_size(operand.dtype);
     };
     const auto inside = [&](size_t owner, int64_t row) {
-      return stages_[owner].buffer.in(call, seat) + (row - tops[owner]) * stages_[owner].row_floats;
+      return stages_[owner].buffer.in(call, seat) + (row - tops[owner]) * stages_[owner].row_bytes;
     };
     std::array<void*, ops::kProductInputs> inputs{};
     for (const int i : stage.images) {

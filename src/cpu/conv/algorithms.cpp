@@ -1,11 +1,14 @@
 #include "cpu/conv/algorithms.hpp"
 
+#include "cpu/gemm/quads.hpp"
 #include "cpu/kernels.hpp"
 
 namespace convlite::cpu {
 namespace {
 
 bool accepts(const Problem& problem) {
+  if (is_u8_convolution(problem))
+    return problem.op.as<ops::IntegerConv>()->groups == 1 || problem.input(ops::kWeight).shape[1] % kQuad == 0;
   if (!is_f32_convolution(problem)) return false;
   const ops::Conv::Kind kind = problem.op.as<ops::Conv>()->kind;
   return kind == ops::Conv::Kind::Plain || kind == ops::Conv::Kind::Deformable;
@@ -13,9 +16,13 @@ bool accepts(const Problem& problem) {
 
 /// A network's first layer reads its few channels in whatever layout the caller has them.
 Format format(const Problem& problem, int index) {
-  const bool is_stem =
-      problem.op.as<ops::Conv>()->kind == ops::Conv::Kind::Plain && problem.input(ops::kInput).shape[1] < kManyChannels;
-  return index == ops::kInput && is_stem ? Format{} : convolution_format(problem, index);
+  if (index != ops::kInput) return convolution_format(problem, index);
+  const ops::Conv conv = *conv_of(problem.op);
+  const bool is_stem = conv.kind == ops::Conv::Kind::Plain && problem.input(ops::kInput).shape[1] < kManyChannels;
+  if (!is_integer_conv(problem)) return {is_stem ? Format::Any : Format::ChannelsLast};
+  // Bytes in other layouts are copied in whole rows, which would be wasteful around sparse windows.
+  const auto is_dense = [](const ops::WindowAxis& axis) { return axis.dilation == 1 && axis.stride <= 2 * axis.size; };
+  return is_stem && is_dense(conv.window.y) && is_dense(conv.window.x) ? Format{} : Format{Format::ChannelsLast, kQuad};
 }
 
 /// Whether bfloat16 was asked for, or is the model's own type, and the channels pair up.
@@ -35,8 +42,9 @@ Launch prepare(const Problem& problem, Workshop& workshop) {
 }  // namespace
 
 std::vector<Algorithm> algorithms_by_cost(const Problem& problem, const Machine& machine) {
-  const Geometry geometry(problem);
+  const Geometry geometry = direct_geometry(problem, false);
   const Routines& simd = machine.simd;
+  if (is_integer_conv(problem)) return {{.cycles = direct_cycles(geometry, simd)}};
   const bool in_pairs = suits_pairs(problem, machine);
   std::vector<Algorithm> algorithms{
       {.in_pairs = in_pairs, .cycles = direct_cycles(geometry, simd) / (in_pairs ? 2 : 1)}};
@@ -58,6 +66,16 @@ Launch prepare_convolution(const Problem& problem, Workshop& workshop, const Alg
 bool is_f32_convolution(const Problem& problem) {
   const Operand& input = problem.input(ops::kInput);
   return problem.op.as<ops::Conv>() != nullptr && is_f32(input) && is_f32(problem.output()) && input.shape.count() > 0;
+}
+
+bool is_u8_convolution(const Problem& problem) {
+  const auto* conv = problem.op.as<ops::IntegerConv>();
+  const auto is_unsigned = [](const std::optional<ops::Quantisation>& grid) {
+    return !grid || grid->dtype == DType::U8;
+  };
+  const Operand& input = problem.input(ops::kInput);
+  return conv != nullptr && input.dtype == DType::U8 && input.shape.count() > 0 && is_unsigned(conv->before_residual) &&
+         is_unsigned(conv->residual) && is_unsigned(conv->result) && conv->float_result == DType::F32;
 }
 
 Format convolution_format(const Problem& /*problem*/, int index) {

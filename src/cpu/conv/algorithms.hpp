@@ -16,6 +16,8 @@ struct Algorithm {
 std::vector<Algorithm> algorithms_by_cost(const Problem& problem, const Machine& machine);
 Launch prepare_convolution(const Problem& problem, Workshop& workshop, const Algorithm& algorithm);
 
+/// With each pair of bfloat16 input channels, or each quad of 8-bit ones, counted as one.
+Geometry direct_geometry(const Problem& problem, bool in_pairs);
 Launch prepare_direct(const Problem& problem, Workshop& workshop, bool in_pairs);
 double direct_cycles(const Geometry& geometry, const Routines& simd);
 
@@ -28,6 +30,8 @@ inline constexpr int64_t kManyChannels = 16;
 
 /// Whether `problem` is a float32 `ops::Conv` that reads at least one input element.
 bool is_f32_convolution(const Problem& problem);
+/// Whether `problem` is such an `ops::IntegerConv`, from U8 to U8 or float32.
+bool is_u8_convolution(const Problem& problem);
 /// Packed filters, and channels-last images.
 Format convolution_format(const Problem& problem, int index);
 

@@ -1,5 +1,6 @@
 #include "cpu/conv/algorithms.hpp"
 #include "cpu/conv/loaders.hpp"
+#include "cpu/gemm/quads.hpp"
 #include "cpu/gemm/tiling.hpp"
 
 namespace convlite::cpu {
@@ -26,36 +27,94 @@ Workload workload_of(const Geometry& geometry) {
   return work;
 }
 
-/// In bfloat16, each pair of input channels counts as one.
-Geometry geometry_of(const Problem& problem, bool in_pairs) {
-  Geometry geometry(problem);
-  geometry.in.channels /= in_pairs ? 2 : 1;
-  return geometry;
-}
+/// The elements of a product in float32 or bfloat16, and its way through one block of pixels and one panel.
+class Floats {
+ public:
+  Floats(const Problem& problem, const Routines& simd, bool in_pairs)
+      : simd_(simd),
+        geometry_(direct_geometry(problem, in_pairs)),
+        in_pairs_(in_pairs),
+        finish_(geometry_.conv.epilogue) {}
 
-PackedFilters::Form form_of(const Routines& simd, int64_t depth, bool in_pairs) {
-  if (!in_pairs) return {"panels", 1 + depth};
-  return {"pairs", 1 + depth, [&simd, depth](const Panel& panel, const float* plain, float* to) {
-            std::copy_n(plain, panel.width, to);
-            simd.pairs.pair_rows({plain + panel.width, panel.width}, {to + panel.width, panel.width},
-                                 {depth, panel.width});
-          }};
-}
+  PackedFilters::Form form() const {
+    const int64_t depth = depth_of(geometry_);
+    if (!in_pairs_) return {"panels", 1 + depth};
+    return {"pairs", 1 + depth, [&simd = simd_, depth](const Panel& panel, const float* plain, float* to) {
+              std::copy_n(plain, panel.width, to);
+              simd.pairs.pair_rows({plain + panel.width, panel.width}, {to + panel.width, panel.width},
+                                   {depth, panel.width});
+            }};
+  }
 
+  Reduction reduction(const Shape& window, const Shape& strides) const {
+    return {in_pairs_ ? simd_.pairs.multiply : simd_.multiply, window, strides};
+  }
+
+  void compute(const Call& call, const Reduction& reduction, const LeftRows& windows, int64_t first_pixel,
+               const Panel& panel, const float* packed, const float* next) const {
+    reduction.compute(simd_, windows, panel, packed, next, finish_,
+                      geometry_.residual(call).from(first_pixel, panel.first),
+                      geometry_.output(call).from(first_pixel, panel.first));
+  }
+
+ private:
+  const Routines& simd_;
+  Geometry geometry_;
+  bool in_pairs_;
+  Finish finish_;
+};
+
+/// The same for 8-bit integers.
+class Quads {
+ public:
+  Quads(const Problem& problem, const Routines& simd, bool /*in_pairs*/)
+      : simd_(simd), finish_(problem), form_(finish_.form(simd, problem.input(ops::kWeight).shape, 1)) {}
+
+  PackedFilters::Form form() const { return form_; }
+
+  /// In one slice, since the results have no room for partial sums.
+  Reduction reduction(const Shape& window, const Shape& strides) const {
+    return {simd_.bytes.multiply, window, strides, window.count()};
+  }
+
+  void compute(const Call& call, const Reduction& reduction, const LeftRows& windows, int64_t first_pixel,
+               const Panel& panel, const float* packed, const float* next) const {
+    const auto sum = [&](Range rows, Sink floats, const ByteResults& bytes) {
+      const LeftRows part = windows.part(rows);
+      reduction.multiply({.a = part.source,
+                          .row_offsets = part.offsets,
+                          .b = packed + kHeaderRows * panel.width,
+                          .bias = packed,
+                          .out = floats,
+                          .extent = {part.count, panel.columns},
+                          .next_b = rows.end == windows.count ? next : nullptr,
+                          .bytes = bytes},
+                         panel.width);
+    };
+    finish_.apply(simd_, call, first_pixel, panel.first, {windows.count, panel.columns}, sum);
+  }
+
+ private:
+  const Routines& simd_;
+  IntegerFinish finish_;
+  PackedFilters::Form form_;
+};
+
+template <class Elements>
 class Direct {
  public:
   Direct(const Problem& problem, Workshop& workshop, bool in_pairs)
       : machine_(machine_of(workshop)),
-        geometry_(geometry_of(problem, in_pairs)),
-        filters_(problem, workshop, {machine_.simd, geometry_.conv.groups, geometry_.group_outputs()},
-                 form_of(machine_.simd, depth_of(geometry_), in_pairs), scratch_bytes_),
+        geometry_(direct_geometry(problem, in_pairs)),
+        elements_(problem, machine_.simd, in_pairs),
+        filters_(problem, workshop, {machine_.simd, geometry_.conv.groups, geometry_.group_outputs()}, elements_.form(),
+                 scratch_bytes_),
         tiling_(machine_, filters_.panels(), workload_of(geometry_)),
         loader_(choose_loader(problem, geometry_, machine_.simd, in_pairs, tiling_.block_rows())),
-        reduction_(in_pairs ? machine_.simd.pairs.multiply : machine_.simd.multiply,
-                   {geometry_.conv.window.y.size, geometry_.conv.window.x.size, geometry_.group_inputs()},
-                   loader_->window_strides()),
+        reduction_(
+            elements_.reduction({geometry_.conv.window.y.size, geometry_.conv.window.x.size, geometry_.group_inputs()},
+                                loader_->window_strides())),
         group_step_(loader_->window_strides()[2] * geometry_.group_inputs()),
-        finish_(geometry_.conv.epilogue),
         staging_(scratch_bytes_, loader_->staging_floats(tiling_.block_rows()), machine_.team.size()),
         offsets_(scratch_bytes_, tiling_.block_rows(), machine_.team.size()) {}
 
@@ -69,9 +128,8 @@ class Direct {
         [&](LeftRows windows, Range pixels, int64_t index, int64_t next, int /*seat*/) {
           const Panel& panel = filters_.panels()[index];
           windows.source.data += panel.group * group_step_;
-          reduction_.compute(machine_.simd, windows, panel, filters_.panel(packed, index), filters_.panel(packed, next),
-                             finish_, geometry_.residual(call).from(pixels.begin, panel.first),
-                             geometry_.output(call).from(pixels.begin, panel.first));
+          elements_.compute(call, reduction_, windows, pixels.begin, panel, filters_.panel(packed, index),
+                            filters_.panel(packed, next));
         });
   }
 
@@ -82,20 +140,31 @@ class Direct {
   size_t scratch_bytes_ = 0;
   Machine machine_;
   Geometry geometry_;
+  Elements elements_;
   PackedFilters filters_;
   Tiling tiling_;
   std::unique_ptr<Loader> loader_;
   Reduction reduction_;
   int64_t group_step_;
-  Finish finish_;
   Scratch<float> staging_;
   Scratch<int64_t> offsets_;
 };
 
 }  // namespace
 
+Geometry direct_geometry(const Problem& problem, bool in_pairs) {
+  Geometry geometry(problem);
+  Image& in = geometry.in;
+  if (in_pairs) in.channels /= 2;
+  if (!is_integer_conv(problem)) return geometry;
+  in.channels = ceil_div(in.channels, kQuad);
+  for (int64_t* step : {&in.image_step, &in.row_step, &in.pixel_step}) *step /= kQuad;
+  return geometry;
+}
+
 Launch prepare_direct(const Problem& problem, Workshop& workshop, bool in_pairs) {
-  return launch<Direct>(problem, workshop, in_pairs);
+  return is_integer_conv(problem) ? launch<Direct<Quads>>(problem, workshop, false)
+                                  : launch<Direct<Floats>>(problem, workshop, in_pairs);
 }
 
 double direct_cycles(const Geometry& geometry, const Routines& simd) {

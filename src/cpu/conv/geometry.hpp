@@ -1,8 +1,11 @@
 // A convolution's sizes, as its kernels use them.
 #pragma once
 
+#include <bit>
+
 #include "cpu/machine.hpp"
 #include "ops/conv.hpp"
+#include "ops/integer.hpp"
 
 namespace convlite::cpu {
 
@@ -44,10 +47,27 @@ struct Pixel {
   }
 };
 
+inline bool is_integer_conv(const Problem& problem) { return problem.op.as<ops::IntegerConv>() != nullptr; }
+
+/// The attributes that an `ops::Conv` has, or that an `ops::IntegerConv` shares with one.
+inline std::optional<ops::Conv> conv_of(const Op& op) {
+  if (const auto* conv = op.as<ops::Conv>()) return *conv;
+  const auto* conv = op.as<ops::IntegerConv>();
+  if (conv == nullptr) return std::nullopt;
+  return ops::Conv{ops::Conv::Kind::Plain, conv->window, conv->groups, conv->epilogue};
+}
+
+/// An input element that stands for zero: a float, or four zero points.
+inline float padding_of(const Op& op) {
+  const auto* conv = op.as<ops::IntegerConv>();
+  return conv != nullptr ? std::bit_cast<float>(uint32_t(conv->input_zero) * 0x01010101U) : 0;
+}
+
 /// The output and the residual are in `Format::ChannelsLast`.
 struct Geometry {
   explicit Geometry(const Problem& problem)
-      : conv(*problem.op.as<ops::Conv>()),
+      : conv(*conv_of(problem.op)),
+        padding(padding_of(problem.op)),
         in(problem.input(ops::kInput)),
         out(problem.output()),
         out_pitch(problem.output().pixel_pitch()),
@@ -60,6 +80,7 @@ struct Geometry {
   Source residual(const Call& call) const { return {call.input<float>(ops::kResidual), residual_pitch}; }
 
   ops::Conv conv;
+  float padding;
   Image in;
   Image out;
   int64_t out_pitch;

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "cpu/gemm/quads.hpp"
+
 namespace convlite::cpu {
 namespace {
 
@@ -78,14 +80,15 @@ class InPlace final : public Loader {
 
 /// Copies the input rows that a block touches, with their padding. Rows are numbered through the padded pictures of
 /// the whole batch. Each is [W, C], or [C, W] if the input is planar, so that the copy never transposes.
-class Band final : public Loader {
+class Band : public Loader {
  public:
-  Band(const Geometry& geometry, CopyRows copy)
+  Band(const Geometry& geometry, CopyRows copy) : Band(geometry, copy, geometry.in.channel_step != 1) {}
+  Band(const Geometry& geometry, CopyRows copy, bool planar)
       : geometry_(geometry),
         copy_(copy),
         height_(extent(geometry_.conv.window.y, geometry_.out.height)),
         width_(extent(geometry_.conv.window.x, geometry_.out.width)),
-        planar_(geometry_.in.channel_step != 1) {}
+        planar_(planar) {}
 
   std::string_view name() const override { return "band"; }
   Shape window_strides() const override {
@@ -103,7 +106,7 @@ class Band final : public Loader {
     const int64_t first_row = top_row(geometry_.out_pixel(pixels.begin));
     const int64_t end_row = top_row(geometry_.out_pixel(pixels.end - 1)) + window.y.span();
     for (int64_t row = first_row; row < end_row; ++row) {
-      copy_row(call.input<float>(ops::kInput), row / height_, row % height_ - window.y.pad_begin,
+      copy_row(call.input(ops::kInput), row / height_, row % height_ - window.y.pad_begin,
                staging + (row - first_row) * row_floats());
     }
     const int64_t step = window.x.stride * pixel_step();
@@ -113,6 +116,15 @@ class Band final : public Loader {
       for (int64_t i = 0; i < count; ++i) *next++ = first + i * step;
     });
     return {{staging}, offsets, pixels.size()};
+  }
+
+ protected:
+  /// Copies `count` pixels from `first` on. The planes of `to`, if it has them, are a pitch apart.
+  virtual void copy_pixels(const void* input, Pixel first, int64_t count, Sink to) const {
+    const Image& in = geometry_.in;
+    const float* from = static_cast<const float*>(input) + in.offset(first.n, first.y, first.x);
+    planar_ ? copy_({from, in.channel_step}, in.pixel_step, to, {in.channels, count})
+            : copy_({from, in.pixel_step}, 1, {to.data, in.channels}, {count, in.channels});
   }
 
  private:
@@ -132,20 +144,17 @@ class Band final : public Loader {
         row_changes * axis.stride + picture_changes * std::max<int64_t>(axis.span() - axis.stride, 0) + axis.span());
   }
 
-  void copy_row(const float* input, int64_t n, int64_t y, float* to) const {
+  void copy_row(const void* input, int64_t n, int64_t y, float* to) const {
     const Image& in = geometry_.in;
     const int64_t pad = geometry_.conv.window.x.pad_begin;
     const Range inside{std::clamp<int64_t>(pad, 0, width_), std::clamp<int64_t>(pad + in.width, 0, width_)};
-    if (y < 0 || y >= in.height || inside.size() == 0) return void(std::fill_n(to, row_floats(), 0.0F));
-    const float* from = input + in.offset(n, y, inside.begin - pad);
+    if (y < 0 || y >= in.height || inside.size() == 0) return void(std::fill_n(to, row_floats(), geometry_.padding));
     const int64_t step = pixel_step();
     for (int64_t plane = 0; plane < (planar_ ? in.channels : 1); ++plane) {
-      std::fill_n(to + plane * width_, inside.begin * step, 0.0F);
-      std::fill_n(to + plane * width_ + inside.end * step, (width_ - inside.end) * step, 0.0F);
+      std::fill_n(to + plane * width_, inside.begin * step, geometry_.padding);
+      std::fill_n(to + plane * width_ + inside.end * step, (width_ - inside.end) * step, geometry_.padding);
     }
-    to += inside.begin * step;
-    planar_ ? copy_({from, in.channel_step}, in.pixel_step, {to, width_}, {in.channels, inside.size()})
-            : copy_({from, in.pixel_step}, 1, {to, step}, {inside.size(), in.channels});
+    copy_pixels(input, {n, y, inside.begin - pad}, inside.size(), {to + inside.begin * step, width_});
   }
 
   Geometry geometry_;
@@ -153,6 +162,37 @@ class Band final : public Loader {
   int64_t height_;
   int64_t width_;
   bool planar_;
+};
+
+/// A band of quads, from a few channels of bytes that do not lie in quads.
+class BandOfBytes final : public Band {
+ public:
+  BandOfBytes(const Geometry& geometry, const Operand& input, const Routines& simd)
+      : Band(geometry, simd.copy, true), bytes_(input), simd_(simd) {}
+
+  std::string_view name() const override { return "band of bytes"; }
+
+ private:
+  void copy_pixels(const void* input, Pixel first, int64_t count, Sink to) const override {
+    const uint8_t* from = static_cast<const uint8_t*>(input) + bytes_.offset(first.n, first.y, first.x);
+    for (int64_t channel = 0; channel < bytes_.channels; channel += kQuad, to.data += to.pitch) {
+      // The last channel fills its quad, and meets weights of zero there.
+      std::array<const uint8_t*, kQuad> planes{};
+      for (int i = 0; i < kQuad; ++i)
+        planes[i] = from + std::min(channel + i, bytes_.channels - 1) * bytes_.channel_step;
+      bytes_.pixel_step == 1 ? simd_.bytes.interleave(planes, 0, to, {1, count}) : gather(planes, count, to.data);
+    }
+  }
+
+  void gather(const std::array<const uint8_t*, kQuad>& planes, int64_t count, float* to) const {
+    const auto [a, b, c, d] = planes;
+    const int64_t step = bytes_.pixel_step;
+    for (int64_t x = 0, at = 0; x < count; ++x, at += step)
+      to[x] = std::bit_cast<float>(a[at] | b[at] << 8U | c[at] << 16U | uint32_t{d[at]} << 24U);
+  }
+
+  Image bytes_;
+  const Routines& simd_;
 };
 
 /// Writes each window out as [Kh, Kw, C].
@@ -252,7 +292,7 @@ void copy_window(CopyRows copy, const Geometry& geometry, const float* input, Pi
   const Image& in = geometry.in;
   const Range rows = taps_inside(window.y, pixel.y, in.height);
   const Range columns = taps_inside(window.x, pixel.x, in.width);
-  if (rows.size() * columns.size() < window.taps()) std::fill_n(to, window.taps() * in.channels, 0.0F);
+  if (rows.size() * columns.size() < window.taps()) std::fill_n(to, window.taps() * in.channels, geometry.padding);
   for (int64_t u = rows.begin; u < rows.end && columns.size() > 0; ++u) {
     const float* from =
         input + in.offset(pixel.n, window.y.source(pixel.y, u), window.x.source(pixel.x, columns.begin));
@@ -265,9 +305,13 @@ std::unique_ptr<Loader> choose_loader(const Problem& problem, const Geometry& ge
                                       bool in_pairs, int64_t pixels) {
   if (geometry.conv.kind == ops::Conv::Kind::Deformable) return std::make_unique<DeformedWindows>(problem, simd);
   const CopyRows copy = in_pairs ? simd.pairs.pair_columns : simd.copy;
-  if (const Operand& input = problem.input(ops::kInput);
-      geometry.conv.window.is_pointwise() && satisfies(input, {Format::ChannelsLast})) {
-    return std::make_unique<Pixels>(geometry.in.channels, input.pixel_pitch(), in_pairs ? copy : nullptr);
+  const Operand& input = problem.input(ops::kInput);
+  const bool in_quads = is_integer_conv(problem);
+  if (in_quads && !satisfies(input, {Format::ChannelsLast, kQuad}))
+    return std::make_unique<BandOfBytes>(geometry, input, simd);
+  if (geometry.conv.window.is_pointwise() && satisfies(input, {Format::ChannelsLast})) {
+    const int64_t pitch = input.pixel_pitch() / (in_quads ? kQuad : 1);
+    return std::make_unique<Pixels>(geometry.in.channels, pitch, in_pairs ? copy : nullptr);
   }
   if (!in_pairs && InPlace::can_load(geometry)) return std::make_unique<InPlace>(geometry);
   auto band = std::make_unique<Band>(geometry, copy);

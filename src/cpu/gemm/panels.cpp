@@ -146,7 +146,8 @@ void PackedFilters::pack(const Filters& filters, float* plain, float* to) const 
       const Panel& panel = panels_[index];
       float* packed = to + panel.start * form_.rows;
       float* own = plain + seat * plain_floats();
-      filters.pack(machine_.simd, panel, form_.transform ? own : packed);
+      form_.pack ? form_.pack(filters, panel, packed)
+                 : filters.pack(machine_.simd, panel, form_.transform ? own : packed);
       if (form_.transform) form_.transform(panel, own, packed);
     }
   });

@@ -60,6 +60,8 @@ class PackedFilters {
     int64_t rows;  ///< Of each packed panel.
     /// Optional: makes the form from a panel as `Filters::pack` writes it.
     std::function<void(const Panel& panel, const float* plain, float* to)> transform = {};
+    /// Optional: stands in for `Filters::pack`.
+    std::function<void(const Filters& filters, const Panel& panel, float* to)> pack = {};
   };
 
   PackedFilters(const Problem& problem, Workshop& workshop, Panels panels, Form form, size_t& scratch_bytes);

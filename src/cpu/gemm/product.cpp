@@ -15,10 +15,10 @@ Finish::Finish(const ops::Epilogue& epilogue, bool routine_adds)
   }
 }
 
-Reduction::Reduction(Multiply routine, const Shape& window, const Shape& strides) : routine_(routine), slices_(1) {
-  constexpr int64_t kDeepestSlice = 512;
+Reduction::Reduction(Multiply routine, const Shape& window, const Shape& strides, int64_t deepest)
+    : routine_(routine), slices_(1) {
   const int64_t depth = window.count();
-  const int64_t slice_depth = ceil_div(depth, ceil_div(depth, kDeepestSlice));
+  const int64_t slice_depth = ceil_div(depth, ceil_div(depth, deepest));
   for_each_index(window, [&](const Shape& at) {
     if (slices_.back().depth == slice_depth) slices_.emplace_back();
     std::vector<Run>& runs = slices_.back().runs;

@@ -34,13 +34,18 @@ struct LeftRows {
   Source source;
   const int64_t* offsets = nullptr;
   int64_t count = 0;
+
+  LeftRows part(Range rows) const {
+    return offsets != nullptr ? LeftRows{source, offsets + rows.begin, rows.size()}
+                              : LeftRows{source.from(rows.begin), nullptr, rows.size()};
+  }
 };
 
 /// Where the elements that meet a panel's rows lie, from the address of a row of the left-hand side.
 class Reduction {
  public:
-  /// For the elements of a window [Kh, Kw, I] with these strides.
-  Reduction(Multiply routine, const Shape& window, const Shape& strides);
+  /// For the elements of a window [Kh, Kw, I] with these strides. No slice is deeper than `deepest`.
+  Reduction(Multiply routine, const Shape& window, const Shape& strides, int64_t deepest = 512);
 
   /// Goes through a deep product a slice at a time, so that the panel stays in cache and the next slice arrives
   /// meanwhile. The first slice gets the bias and addend of `whole`, and the last its clamp and `next_b`.

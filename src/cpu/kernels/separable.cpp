@@ -45,6 +45,16 @@ Table resample_table(const Tensor& positions, const Tensor& weights) {
   return table;
 }
 
+void blend(const Routines& simd, Fold fold, const float* in, TapTable table, Sink out, Extent extent) {
+  simd.blend(fold, in, table, out, extent);
+}
+
+/// Bytes are only pooled to their maximum, or resampled with one tap.
+void blend(const Routines& simd, Fold /*fold*/, const uint8_t* in, TapTable table, ByteSink out, Extent extent) {
+  simd.bytes.largest(in, table, out, extent);
+}
+
+template <class T>
 class Separable {
  public:
   /// The tables' offsets are positions.
@@ -60,9 +70,9 @@ class Separable {
     const auto column_taps = double(columns_.taps.size());
     const double together = row_taps * column_taps;
     const double apart = (row_taps + 2) * double(in_.shape[3]) + column_taps;
-    in_one_pass_ = (together <= apart) == (workshop.choose(2) == 0);
-    row_cycles_ =
-        (int64_t(in_one_pass_ ? together : apart) + 4 * out_.shape[3]) * ceil_div(in_.shape[1], machine_.simd.lanes);
+    in_one_pass_ = kOfFloats && (together <= apart) == (workshop.choose(2) == 0);
+    row_cycles_ = (int64_t(in_one_pass_ ? together : apart) + 4 * out_.shape[3]) *
+                  ceil_div(in_.shape[1], machine_.simd.lanes * int64_t{sizeof(float) / sizeof(T)});
     blended_ = {scratch_bytes_, in_one_pass_ ? 0 : in_.shape[3] * in_.shape[1], machine_.team.size()};
     for (Tap& tap : rows_.taps) tap.offset *= in_.shape[3] * in_.pixel_pitch();
     for (Tap& tap : columns_.taps) tap.offset *= in_one_pass_ ? in_.pixel_pitch() : in_.shape[1];
@@ -72,15 +82,16 @@ class Separable {
     const int64_t height = out_.shape[2];
     const Extent extent{out_.shape[3], in_.shape[1]};
     machine_.team.for_ranges(out_.shape[0] * height, row_cycles_, [&](int64_t begin, int64_t end, int seat) {
-      const Sink all{call.output<float>(), out_.pixel_pitch()};
+      const Rows<T> all{call.output<T>(), out_.pixel_pitch()};
       for (int64_t row = begin; row < end; ++row) {
-        const float* image = call.input<float>(0) + row / height * in_.strides[0];
-        const Sink out = all.from(row * extent.rows);
+        const T* image = call.input<T>(0) + row / height * in_.strides[0];
+        const Rows<T> out = all.from(row * extent.rows);
         if (in_one_pass_) {
-          machine_.simd.blend_grid(fold_, image, rows_.at(row % height), columns_.from(0), out, extent, streams_);
+          if constexpr (kOfFloats)
+            machine_.simd.blend_grid(fold_, image, rows_.at(row % height), columns_.from(0), out, extent, streams_);
         } else {
           blend_rows(image, row % height, blended_.in(call, seat));
-          machine_.simd.blend(fold_, blended_.in(call, seat), columns_.from(0), out, extent);
+          blend(machine_.simd, fold_, blended_.in(call, seat), columns_.from(0), out, extent);
         }
       }
     });
@@ -90,12 +101,14 @@ class Separable {
   std::string detail() const { return in_one_pass_ ? "one pass" : "two passes"; }
 
  private:
-  void blend_rows(const float* image, int64_t y, float* blended) const {
+  static constexpr bool kOfFloats = std::is_same_v<T, float>;
+
+  void blend_rows(const T* image, int64_t y, T* blended) const {
     const int64_t pitch = in_.pixel_pitch();
     const int64_t pieces = pitch == in_.shape[1] ? 1 : in_.shape[3];
     const int64_t length = in_.shape[3] * in_.shape[1] / pieces;
     for (int64_t piece = 0; piece < pieces; ++piece) {
-      machine_.simd.blend(fold_, image + piece * pitch, rows_.from(y), {blended + piece * length}, {1, length});
+      blend(machine_.simd, fold_, image + piece * pitch, rows_.from(y), {blended + piece * length}, {1, length});
     }
   }
 
@@ -109,26 +122,35 @@ class Separable {
   bool in_one_pass_ = false;
   int64_t row_cycles_ = 0;
   size_t scratch_bytes_ = 0;
-  Scratch<float> blended_;
+  Scratch<T> blended_;
 };
+
+Launch launch_separable(const Problem& problem, const Workshop& workshop, Fold fold, Table rows, Table columns) {
+  return is_f32(problem.output())
+             ? launch<Separable<float>>(problem, workshop, fold, std::move(rows), std::move(columns))
+             : launch<Separable<uint8_t>>(problem, workshop, fold, std::move(rows), std::move(columns));
+}
 
 Launch prepare_pool(const Problem& problem, Workshop& workshop) {
   const ops::Pool& pool = *problem.op.as<ops::Pool>();
   const Shape& in = problem.input(0).shape;
   const Shape& out = problem.output().shape;
-  return launch<Separable>(problem, workshop, pool.kind == ops::Pool::Kind::Max ? Fold::Max : Fold::Sum,
-                           pool_table(pool, pool.window.y, in[2], out[2]),
-                           pool_table(pool, pool.window.x, in[3], out[3]));
+  return launch_separable(problem, workshop, pool.kind == ops::Pool::Kind::Max ? Fold::Max : Fold::Sum,
+                          pool_table(pool, pool.window.y, in[2], out[2]),
+                          pool_table(pool, pool.window.x, in[3], out[3]));
 }
 
 Launch prepare_resample(const Problem& problem, Workshop& workshop) {
   const auto table = [&](int index) {
     return resample_table(problem.input(index).constant, problem.input(index + 1).constant);
   };
-  return launch<Separable>(problem, workshop, Fold::Sum, table(ops::Resample::kRows), table(ops::Resample::kColumns));
+  return launch_separable(problem, workshop, Fold::Sum, table(ops::Resample::kRows), table(ops::Resample::kColumns));
 }
 
-bool has_image(const Problem& problem) { return is_f32(problem.input(0)) && problem.input(0).shape.count() > 0; }
+bool has_image(const Problem& problem) {
+  const Operand& image = problem.input(0);
+  return (is_f32(image) || image.dtype == DType::U8) && image.shape.count() > 0;
+}
 
 Format format(const Problem& /*problem*/, int index) { return {index > 0 ? Format::Packed : Format::ChannelsLast}; }
 

@@ -9,6 +9,8 @@ namespace convlite::cpu::HWY_NAMESPACE {
 
 // Highway 1.0 has neither instruction. As assembly, they need no compiler target of their own.
 struct PairDot {
+  static constexpr int kRegistersEach = 1;
+
   static HWY_INLINE Vector add(Vector a, Vector b, Vector sum) {
     asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
     return sum;

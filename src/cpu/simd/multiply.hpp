@@ -1,7 +1,7 @@
 // The matrix product under every convolution: a tile of sums in registers, elements of A broadcast, vectors of B.
 #pragma once
 
-#include "cpu/simd/vector.hpp"
+#include "cpu/simd/requantise.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace convlite::cpu::HWY_NAMESPACE {
@@ -10,13 +10,12 @@ inline constexpr int kPanelVectors = kRegisters / 8;
 static_assert(kPanelVectors * kLanes <= kWidestPanel);
 
 /// The registers hold the sums, a row of B and an element of A. Past eight rows, their addresses would not fit.
+template <class Dot>
 constexpr int tallest_tile(int vectors) {
-  return std::min(8, (kRegisters - vectors - (HWY_NATIVE_FMA ? 1 : 2)) / vectors);
+  const int operands = Dot::kRegistersEach * (vectors + 1);
+  const int temporaries = Dot::kRegistersEach > 1 ? 2 : HWY_NATIVE_FMA ? 0 : 1;
+  return std::min(8, (kRegisters - operands - temporaries) / vectors);
 }
-
-struct FloatDot {
-  static HWY_INLINE Vector add(Vector a, Vector b, Vector sum) { return hn::MulAdd(a, b, sum); }
-};
 
 /// Spreads the fetching of the next panel over this one's multiplies, so that memory and arithmetic overlap.
 struct Lookahead {
@@ -49,18 +48,18 @@ HWY_INLINE void accumulate(const Product& product, int64_t first, Lookahead& ahe
   }
 }
 
-/// The rows from `first` up to `end`, which are a multiple of `kRows`.
-template <class Dot, int kRows, int kVectors>
-void multiply_tiles(const Product& product, int64_t first, int64_t end, Lookahead& lookahead) {
+/// Finishes and stores the rows from `first` on, whose sums `sum(sums)` gives.
+template <bool kIntegers, int kRows, int kVectors, class Sum>
+HWY_INLINE void make_tile(const Product& product, int64_t first, const Part& last, const Sum& sum) {
   constexpr int kLast = kVectors - 1;
-  const Part last(product.extent.columns - int64_t{kLast} * kLanes);
-  Lookahead ahead = lookahead;
-  for (; first < end; first += kRows) {
-    Vector sums[kRows][kVectors];
-    CONVLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const Vector bias = product.bias != nullptr ? load(product.bias + v * kLanes) : zero();
-      CONVLITE_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = bias;
-    }
+  Vector sums[kRows][kVectors];
+  if constexpr (kIntegers) {
+    alignas(64) typename ByteTile<kRows, kVectors>::Buffer buffer;
+    ByteTile<kRows, kVectors> bytes(product.bytes, first, 0, {kRows, product.extent.columns}, buffer);
+    sum(sums);
+    scale_sums(product.bias, sums);
+    if (product.bytes.steps != nullptr) return bytes.store(sums);
+  } else {
     const Source addend = product.addend.from(first);
     if (addend.data != nullptr) {
       for (int r = 0; r < kRows; ++r) {
@@ -68,7 +67,7 @@ void multiply_tiles(const Product& product, int64_t first, int64_t end, Lookahea
             __builtin_prefetch(addend.data + r * addend.pitch + c);
       }
     }
-    accumulate<Dot>(product, first, ahead, sums);
+    sum(sums);
     if (addend.data != nullptr) {
       const float* row = addend.data;
       CONVLITE_UNROLL for (int r = 0; r < kRows; ++r, row += addend.pitch) {
@@ -77,12 +76,30 @@ void multiply_tiles(const Product& product, int64_t first, int64_t end, Lookahea
       }
     }
     const Clamp clamp = product.clamp;
-    const int64_t pitch = product.out.pitch;
-    float* row = product.out.data + first * pitch;
-    CONVLITE_UNROLL for (int r = 0; r < kRows; ++r, row += pitch) {
-      CONVLITE_UNROLL for (int v = 0; v < kLast; ++v) store(clamped(clamp, sums[r][v]), row + v * kLanes);
-      last.store(clamped(clamp, sums[r][kLast]), row + kLast * kLanes);
-    }
+    CONVLITE_UNROLL for (auto& row : sums) { CONVLITE_UNROLL for (Vector& each : row) each = clamped(clamp, each); }
+  }
+  const int64_t pitch = product.out.pitch;
+  float* row = product.out.data + first * pitch;
+  CONVLITE_UNROLL for (int r = 0; r < kRows; ++r, row += pitch) {
+    CONVLITE_UNROLL for (int v = 0; v < kLast; ++v) store(sums[r][v], row + v * kLanes);
+    last.store(sums[r][kLast], row + kLast * kLanes);
+  }
+}
+
+/// The rows from `first` up to `end`, which are a multiple of `kRows`.
+template <class Dot, int kRows, int kVectors>
+void multiply_tiles(const Product& product, int64_t first, int64_t end, Lookahead& lookahead) {
+  const Part last(product.extent.columns - int64_t{kVectors - 1} * kLanes);
+  Lookahead ahead = lookahead;
+  for (; first < end; first += kRows) {
+    make_tile<IntegerDot<Dot>, kRows, kVectors>(
+        product, first, last, [&](Vector(&sums)[kRows][kVectors]) CONVLITE_LAMBDA {
+          CONVLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+            const Vector bias = product.bias != nullptr ? load(product.bias + v * kLanes) : zero();
+            CONVLITE_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = bias;
+          }
+          accumulate<Dot>(product, first, ahead, sums);
+        });
   }
   lookahead = ahead;
 }
@@ -110,7 +127,7 @@ void multiply(const Product& product) {
   if constexpr (kVectors > 1) {
     if (product.extent.columns <= int64_t{kVectors - 1} * kLanes) return multiply<Dot, kVectors - 1>(product);
   }
-  multiply_panel<Dot, kVectors>(product, std::make_integer_sequence<int, tallest_tile(kVectors)>());
+  multiply_panel<Dot, kVectors>(product, std::make_integer_sequence<int, tallest_tile<Dot>(kVectors)>());
 }
 
 }  // namespace convlite::cpu::HWY_NAMESPACE

@@ -9,6 +9,7 @@
 
 #include "cpu/simd/vision_routines.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/quantisation.hpp"
 
 namespace convlite::cpu {
 
@@ -26,6 +27,8 @@ struct Rows {
 };
 using Source = Rows<const float>;
 using Sink = Rows<float>;
+using ByteSource = Rows<const uint8_t>;
+using ByteSink = Rows<uint8_t>;
 
 struct Extent {
   int64_t rows = 0;
@@ -36,6 +39,35 @@ struct Extent {
 struct Clamp {
   float low = -std::numeric_limits<float>::infinity();
   float high = std::numeric_limits<float>::infinity();
+};
+
+/// In a product of integers, these rows stand in the place of the bias: the int32 that a sum starts from, and the
+/// floats that make y = sum·scale + bias of it.
+enum IntegerHeader : int { kStartRow, kScaleRow, kBiasRow, kHeaderRows };
+
+/// The rest of the way from y, which counts a grid's steps, to a byte:
+///
+///     y = max(y, slope·y)
+///     y = gain·round(clamp(y)) + residual_gain·residual + shift      with a residual only
+///     byte = max(round(min(y, highest)) + zero_point, lowest)
+struct Requantisation {
+  float slope = 1;
+  bool clamps = false;
+  bool rounds = false;
+  Clamp clamp = {};
+  float gain = 1;
+  float residual_gain = 0;
+  float shift = 0;
+  float highest = 0;
+  int16_t zero_point = 0;
+  uint8_t lowest = 0;
+};
+
+/// Where a product of integers writes bytes. Without `steps`, it writes y as any other product does.
+struct ByteResults {
+  const Requantisation* steps = nullptr;
+  ByteSource residual = {};  ///< Optional.
+  ByteSink out = {};
 };
 
 /// Adjacent elements of a row of A, as offsets from the row's address.
@@ -59,6 +91,7 @@ struct Product {
   /// Optional: fetched into cache meanwhile. Its size is that of `b`, over `next_divisor`.
   const float* next_b = nullptr;
   uint32_t next_divisor = 1;
+  ByteResults bytes = {};
 };
 
 /// Evenly spaced outputs along one row of a depthwise convolution. Output i reads input columns from
@@ -77,7 +110,8 @@ struct DepthwiseRow {
   int64_t first_tap;
   Sink out;
   Extent extent;  ///< Outputs by channels.
-  Clamp clamp;
+  Clamp clamp = {};
+  ByteResults bytes = {};  ///< With no residual.
 };
 
 /// Where a Winograd tile's outputs go: out = clamp(tile + bias + addend).
@@ -131,12 +165,31 @@ struct PairRoutines {
   void (*pair_rows)(Source in, Sink out, Extent extent) = nullptr;
 };
 
+using LookupBytes = void (*)(const uint8_t* table, ByteSource in, ByteSink out, Extent extent);
+
+/// For U8 activations and I8 weights. In products, each element holds four that are neighbours along the depth.
+/// No output may be an input.
+struct ByteRoutines {
+  int input_shift;  ///< What the products take off each activation.
+  Multiply multiply;
+  void (*depthwise)(const DepthwiseRow& row);
+  /// Makes each element of the bytes at one position in four planes, whose rows are `pitch` apart.
+  void (*interleave)(const std::array<const uint8_t*, 4>& planes, int64_t pitch, Sink out, Extent extent);
+  /// As `Routines::blend` with `Fold::Max`.
+  void (*largest)(const uint8_t* in, TapTable table, ByteSink out, Extent extent);
+  LookupBytes lookup;
+  /// Unless it `divides`, it multiplies by the scale's reciprocal.
+  void (*quantise)(Source in, const ops::Quantisation& grid, bool divides, ByteSink out, Extent extent);
+  void (*dequantise)(ByteSource in, const ops::Quantisation& grid, Sink out, Extent extent);
+};
+
 struct Routines {
   int lanes;          ///< Floats in a vector.
   int panel_vectors;  ///< In the widest panel that `multiply` takes.
 
   Multiply multiply;
   PairRoutines pairs = {};  ///< Absent without the instructions.
+  ByteRoutines bytes = {};
   void (*depthwise)(const DepthwiseRow& row);
   std::array<Winograd, 3> winograd;
   /// For filters' gradients, where a tile of the result's gradient takes the filter's part.

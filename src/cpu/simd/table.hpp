@@ -21,7 +21,7 @@ inline constexpr Routines kRoutines{
     .lanes = kLanes,
     .panel_vectors = kPanelVectors,
     .multiply = multiply<FloatDot>,
-    .depthwise = depthwise,
+    .depthwise = depthwise<FloatDot>,
     .winograd = {kWinograd<2, 3>, kWinograd<4, 3>, kWinograd<2, 5>},
     .winograd_gradient = {kWinograd<3, 4>, kWinograd<5, 2>},
     .unary = unary,

@@ -1,25 +1,64 @@
 #include "cpu/simd/targets.hpp"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#else
+#include <sys/auxv.h>
+#endif
+
 #include <cstdlib>
 
 namespace convlite::cpu {
+namespace {
 
-std::vector<Target> compiled_targets() {
-#if defined(__x86_64__)
+Routines joined(Routines floats, const ByteRoutines& bytes) {
+  floats.bytes = bytes;
+  return floats;
+}
+
+#ifdef __x86_64__
+
+/// Not every compiler's `__builtin_cpu_supports` knows it.
+bool has_avx_vnni() {
+  std::array<unsigned, 4> registers{};
+  auto& [eax, ebx, ecx, edx] = registers;
+  return __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) != 0 && (eax & bit_AVXVNNI) != 0;
+}
+
+std::vector<Target> find_targets() {
   // These also check that the operating system saves the wide registers. Every processor with AVX2 has F16C.
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
-  return {{"avx512bf16", &kAvx512Bf16Routines, avx512 && __builtin_cpu_supports("avx512bf16")},
-          {"avx512", &kAvx512Routines, avx512},
-          {"avx2", &kAvx2Routines, avx2},
-          {"ssse3", &kBaselineRoutines, __builtin_cpu_supports("ssse3") != 0}};
-#else
-  return {{"neon", &kBaselineRoutines, true}};
-#endif
+  const bool vnni = avx512 && __builtin_cpu_supports("avx512vnni");
+  ByteRoutines vnni_bytes = kAvx512VnniBytes;
+  if (__builtin_cpu_supports("avx512vbmi")) vnni_bytes.lookup = kVbmiLookup;
+  return {{"avx512bf16", joined(kAvx512Bf16Routines, vnni_bytes), vnni && __builtin_cpu_supports("avx512bf16")},
+          {"avx512vnni", joined(kAvx512Routines, vnni_bytes), vnni},
+          {"avx512", joined(kAvx512Routines, kAvx512Bytes), avx512},
+          {"avxvnni", joined(kAvx2Routines, kAvxVnniBytes), avx2 && has_avx_vnni()},
+          {"avx2", joined(kAvx2Routines, kAvx2Bytes), avx2},
+          {"ssse3", joined(kBaselineRoutines, kBaselineBytes), __builtin_cpu_supports("ssse3") != 0}};
 }
 
-Target choose_target() {
+#else
+
+std::vector<Target> find_targets() {
+  return {{"neondot", joined(kBaselineRoutines, kNeonDotBytes), (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0},
+          {"neon", joined(kBaselineRoutines, kBaselineBytes), true}};
+}
+
+#endif
+
+}  // namespace
+
+const std::vector<Target>& compiled_targets() {
+  // Never destroyed, since a model may still run while the process ends.
+  static const auto* const targets = new std::vector<Target>(find_targets());
+  return *targets;
+}
+
+const Target& choose_target() {
   const char* variable = std::getenv(kTargetVariable);  // NOLINT(concurrency-mt-unsafe)
   const std::string_view cap = variable != nullptr ? variable : "";
   bool allowed = cap.empty();

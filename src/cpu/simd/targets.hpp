@@ -13,18 +13,26 @@ inline constexpr const char* kTargetVariable = "CONVLITE_CPU";
 
 struct Target {
   std::string_view name;
-  const Routines* routines;
+  Routines routines;
   bool supported;  ///< By this processor.
 };
 
 /// Best first.
-std::vector<Target> compiled_targets();
+const std::vector<Target>& compiled_targets();
 /// The best supported target that the environment allows.
-Target choose_target();
+const Target& choose_target();
 
 extern const Routines kAvx512Bf16Routines;
 extern const Routines kAvx512Routines;
 extern const Routines kAvx2Routines;
 extern const Routines kBaselineRoutines;
+
+extern const ByteRoutines kAvx512VnniBytes;
+extern const ByteRoutines kAvx512Bytes;
+extern const ByteRoutines kAvxVnniBytes;
+extern const ByteRoutines kAvx2Bytes;
+extern const ByteRoutines kNeonDotBytes;
+extern const ByteRoutines kBaselineBytes;
+extern const LookupBytes kVbmiLookup;
 
 }  // namespace convlite::cpu

@@ -47,6 +47,14 @@ HWY_INLINE Vector at_most(Vector high, Vector x) {
 HWY_INLINE Vector between(float low, float high, Vector x) { return at_most(splat(high), at_least(splat(low), x)); }
 HWY_INLINE Vector clamped(const Clamp& clamp, Vector x) { return between(clamp.low, clamp.high, x); }
 
+/// The step of a product. Other dot types take lanes that each hold several narrow numbers.
+struct FloatDot {
+  /// For each operand, once it is made ready.
+  static constexpr int kRegistersEach = 1;
+
+  static HWY_INLINE Vector add(Vector a, Vector b, Vector sum) { return hn::MulAdd(a, b, sum); }
+};
+
 /// All of a vector's lanes.
 struct Whole {
   static HWY_INLINE Vector load(const float* from) { return HWY_NAMESPACE::load(from); }

@@ -1,0 +1,143 @@
+#include "cpu/gemm/quads.hpp"
+
+#include <bit>
+#include <cmath>
+
+namespace convlite::cpu {
+namespace {
+
+using Kind = ops::Function::Kind;
+
+/// The grid in whose steps the routine's scaled sums are.
+const ops::Quantisation& first_grid(const ops::IntegerConv& conv) {
+  return conv.before_residual ? *conv.before_residual : *conv.result;
+}
+
+/// The bounds that `function` sets, in steps of `grid`; none unless that is all that it does.
+std::optional<Clamp> bounds_of(const ops::Function& function, const ops::Quantisation& grid) {
+  if (function.is_identity()) return Clamp{};
+  if (function.kind == Kind::Relu) return Clamp{.low = 0};
+  if (function.kind != Kind::Clip || !(function.alpha <= function.beta)) return std::nullopt;
+  return Clamp{function.alpha / grid.scale, function.beta / grid.scale};
+}
+
+Clamp within(Clamp bounds, const ops::Quantisation& grid) {
+  const auto lowest = float(-grid.zero_point);
+  return {std::clamp(bounds.low, lowest, lowest + 255), std::clamp(bounds.high, lowest, lowest + 255)};
+}
+
+std::optional<Requantisation> requantisation_of(const ops::IntegerConv& conv, bool routine_adds) {
+  if (!conv.result) return std::nullopt;
+  const auto& [activation, after_residual] = conv.epilogue;
+  if (conv.residual ? !routine_adds : conv.before_residual || !after_residual.is_identity()) return std::nullopt;
+  const bool leaks = activation.kind == Kind::LeakyRelu && activation.alpha >= 0 && activation.alpha <= 1;
+  const std::optional<Clamp> first = leaks ? Clamp{} : bounds_of(activation, first_grid(conv));
+  const std::optional<Clamp> last = conv.residual ? bounds_of(after_residual, *conv.result) : first;
+  if (!first || !last) return std::nullopt;
+
+  const ops::Quantisation& result = *conv.result;
+  const Clamp bounds = within(*last, result);
+  Requantisation steps{.slope = leaks ? activation.alpha : 1,
+                       .highest = bounds.high,
+                       .zero_point = int16_t(result.zero_point),
+                       .lowest = uint8_t(std::nearbyint(bounds.low) + float(result.zero_point))};
+  if (!conv.residual) return steps;
+  steps.rounds = conv.before_residual.has_value();
+  steps.clamps = steps.rounds || !(leaks || activation.is_identity());
+  steps.clamp = steps.rounds ? within(*first, *conv.before_residual) : *first;
+  steps.gain = first_grid(conv).scale / result.scale;
+  steps.residual_gain = conv.residual->scale / result.scale;
+  steps.shift = -steps.residual_gain * float(conv.residual->zero_point);
+  return steps;
+}
+
+/// Packs integer filters. A panel has the rows of `IntegerHeader`, and then one for each quad.
+class QuadPacker {
+ public:
+  QuadPacker(const Shape& weight, int quad_axis, int32_t input_zero, float step)
+      : quad_axis_(quad_axis),
+        quads_(weight.with(0, 1).with(quad_axis, ceil_div(weight[quad_axis], kQuad)).permuted(kOrder)),
+        input_zero_(input_zero),
+        step_(step) {}
+
+  int64_t rows() const { return kHeaderRows + quads_.count(); }
+
+  void operator()(const Filters& filters, const Panel& panel, float* to) const {
+    std::fill_n(to, rows() * panel.width, 0.0F);
+    std::array<int32_t, kWidestPanel> totals{};
+    const int8_t* first = filters.weight.row<const int8_t>(0) + panel.first * filters.strides[0];
+    const Shape strides = filters.strides.with(quad_axis_, kQuad * filters.strides[quad_axis_]).permuted(kOrder);
+    const int axis = int(std::ranges::find(kOrder, quad_axis_) - kOrder.begin());
+    const int64_t filter_step = filters.strides[0];
+    const int64_t step = filters.strides[quad_axis_];
+    auto* row = reinterpret_cast<int8_t*>(to + kHeaderRows * panel.width);
+    for_each_index(quads_, [&](const Shape& at) {
+      const int64_t count = std::min(kQuad, filters.shape[quad_axis_] - kQuad * at[axis]);
+      pack_row(first + offset_of(at, strides), filter_step, step, {panel.columns, count}, row, totals.data());
+      row += kQuad * panel.width;
+    });
+    for (int64_t column = 0; column < panel.columns; ++column) {
+      const auto of = [&](const Block& vector) {
+        return vector.data != nullptr ? *vector.moved((panel.first + column) * vector.step).row<const float>(0) : 0;
+      };
+      to[kStartRow * panel.width + column] = std::bit_cast<float>(-input_zero_ * totals[column]);
+      to[kScaleRow * panel.width + column] = of(filters.scale) / step_;
+      to[kBiasRow * panel.width + column] = of(filters.bias) / step_;
+    }
+  }
+
+ private:
+  static constexpr std::array<int64_t, 4> kAxes{0, 2, 3, 1};
+  static inline const Shape kOrder{kAxes};
+
+  /// A quad, or the first bytes of one, from each of the extent's rows. It adds each quad's weights to its total.
+  static void pack_row(const int8_t* from, int64_t pitch, int64_t step, Extent extent, int8_t* to, int32_t* totals) {
+    for (int64_t filter = 0; filter < extent.rows; ++filter, from += pitch, to += kQuad) {
+      int32_t total = 0;
+      _Pragma("GCC unroll 4") for (int64_t i = 0; i < kQuad; ++i) {
+        if (i < extent.columns) total += to[i] = from[i * step];
+      }
+      totals[filter] += total;
+    }
+  }
+
+  int quad_axis_;
+  Shape quads_;
+  int32_t input_zero_;
+  float step_;
+};
+
+}  // namespace
+
+IntegerFinish::IntegerFinish(const Problem& problem, bool routine_adds)
+    : conv_(*problem.op.as<ops::IntegerConv>()),
+      out_pitch_(problem.output().pixel_pitch()),
+      residual_pitch_(conv_.residual ? problem.input(ops::kResidual).pixel_pitch() : 0),
+      steps_(requantisation_of(conv_, routine_adds)) {}
+
+PackedFilters::Form IntegerFinish::form(const Routines& simd, const Shape& weight, int quad_axis) const {
+  const int32_t input_zero = conv_.input_zero - simd.bytes.input_shift;
+  const float step = steps_ ? first_grid(conv_).scale : 1;
+  const QuadPacker packer(weight, quad_axis, input_zero, step);
+  return {.name = text("quads ", quad_axis, " ", input_zero, " ", step), .rows = packer.rows(), .pack = packer};
+}
+
+void IntegerFinish::finish_floats(const Routines& simd, Sink y, ByteSource residual, ByteSink out,
+                                  Extent extent) const {
+  const auto& [activation, after_residual] = conv_.epilogue;
+  if (!activation.is_identity()) simd.unary(activation, y, y, extent);
+  if (conv_.before_residual) {
+    uint8_t rounded[Staged::kCapacity];
+    simd.bytes.quantise(y, *conv_.before_residual, false, {rounded, extent.columns}, extent);
+    simd.bytes.dequantise({rounded, extent.columns}, *conv_.before_residual, y, extent);
+  }
+  if (conv_.residual) {
+    alignas(64) float addend[Staged::kCapacity];
+    simd.bytes.dequantise(residual, *conv_.residual, {addend, extent.columns}, extent);
+    simd.binary(ops::Binary::Kind::Add, y, {addend, extent.columns}, y, extent);
+  }
+  if (!after_residual.is_identity()) simd.unary(after_residual, y, y, extent);
+  if (conv_.result) simd.bytes.quantise(y, *conv_.result, false, out, extent);
+}
+
+}  // namespace convlite::cpu
