@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "cuda/backend.hpp"
 #include "lite/arena.hpp"
 #include "lite/custom_kernel.hpp"
 
@@ -45,7 +46,8 @@ std::vector<Tensor> known_inputs(const Signature& signature) {
 
 void prepare_steps(Plan& plan, const Backend& backend, const Options& options, Originals* originals) {
   const std::unique_ptr<Stream> stream = backend.device()->open_stream(std::nullopt);
-  Workshop workshop{*options.allocator, *stream, plan.constants, {}, backend.device()->place(), backend};
+  const std::shared_ptr<Allocator> allocator = cuda::in_slabs(options.allocator);
+  Workshop workshop{*allocator, *stream, plan.constants, {}, backend.device()->place(), backend};
   for (Buffer& buffer : plan.program.buffers) {
     if (buffer.constant) buffer.constant = workshop.upload(buffer.constant);
   }

@@ -10,6 +10,8 @@ std::shared_ptr<Backend> make_backend(int /*index*/) {
   fail(ErrorCode::Device, "CUDA is not available: this build of convlite was made without it");
 }
 
+std::shared_ptr<Allocator> in_slabs(const std::shared_ptr<Allocator>& source) { return source; }
+
 bool is_capturing(int /*index*/, void* /*stream*/) { return false; }
 
 void keep_for_capture(int /*index*/, void* /*stream*/, const Resources& /*resources*/) {}

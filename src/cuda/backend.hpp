@@ -11,4 +11,8 @@ std::vector<int> usable_devices();
 /// Fails with the cause where device `index` cannot be used.
 std::shared_ptr<Backend> make_backend(int index);
 
+/// For blocks that live and go together, such as a plan's weights. A GPU's own allocator rounds each large block up to
+/// 2 MB, so in its place comes one that lays them end to end. Any other `source` is returned as it is.
+std::shared_ptr<Allocator> in_slabs(const std::shared_ptr<Allocator>& source);
+
 }  // namespace convlite::cuda

@@ -1,5 +1,7 @@
 #include "graph/kernel.hpp"
 
+#include "graph/backend.hpp"
+
 namespace convlite {
 
 int64_t Operand::pixel_pitch() const {
@@ -48,7 +50,7 @@ std::vector<void*> Workshop::stage(const std::vector<Tensor>& tensors) {
   if (bytes > staging_bytes) {
     stream.synchronize();
     staging = nullptr;
-    staging = allocator.allocate(2 * bytes);
+    staging = backend.device()->allocator()->allocate(2 * bytes);  // `allocator` is for what stays.
     staging_bytes = 2 * bytes;
   }
   std::vector<void*> addresses;

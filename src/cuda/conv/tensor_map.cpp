@@ -2,19 +2,9 @@
 
 #include <array>
 
+#include "cuda/runtime/driver.hpp"
+
 namespace convlite::cuda {
-namespace {
-
-/// The driver is found through the runtime, so that the library loads without one.
-template <class Function>
-Function* driver_function(const char* name) {
-  void* address = nullptr;
-  check(cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault), "reach its driver");
-  if (address == nullptr) fail(ErrorCode::Device, "the CUDA driver lacks ", name);
-  return reinterpret_cast<Function*>(address);
-}
-
-}  // namespace
 
 TensorMap::TensorMap(const Operand& tensor, const ops::Window& window, int grid_height, int grid_width, int rows)
     : shape_(tensor.shape),

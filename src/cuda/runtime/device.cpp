@@ -2,39 +2,10 @@
 
 #include <array>
 
+#include "cuda/runtime/memory.hpp"
+
 namespace convlite::cuda {
 namespace {
-
-/// Releases a resource. That cannot fail in a way that anyone could act on: the process may be exiting.
-template <class Release>
-void release_on(int index, Release release) noexcept {
-  try {
-    const CardScope scope(index);
-    release();
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-  }
-}
-
-class CudaAllocator final : public Allocator {
- public:
-  CudaAllocator(int index, bool pinned) : index_(index), pinned_(pinned) {}
-
-  std::shared_ptr<void> allocate(size_t bytes) override {
-    const CardScope scope(index_);
-    void* memory = nullptr;
-    const size_t size = std::max<size_t>(bytes, 1);
-    const cudaError_t status =
-        pinned_ ? cudaHostAlloc(&memory, size, cudaHostAllocPortable) : cudaMalloc(&memory, size);
-    if (status != cudaSuccess) check(status, text("allocate ", bytes, " bytes").c_str());
-    return {memory, [index = index_, pinned = pinned_](void* data) {
-              release_on(index, [&] { pinned ? cudaFreeHost(data) : cudaFree(data); });
-            }};
-  }
-
- private:
-  int index_;
-  bool pinned_;
-};
 
 class CudaStream final : public KernelStream {
  public:
@@ -115,10 +86,8 @@ class CudaDevice final : public Device {
 
   Place place() const override { return {Place::Kind::Cuda, card_.index}; }
   std::string name() const override { return card_.name; }
-  std::shared_ptr<Allocator> allocator() const override { return std::make_shared<CudaAllocator>(card_.index, false); }
-  std::shared_ptr<Allocator> pinned_allocator() const override {
-    return std::make_shared<CudaAllocator>(card_.index, true);
-  }
+  std::shared_ptr<Allocator> allocator() const override { return make_device_allocator(card_.index); }
+  std::shared_ptr<Allocator> pinned_allocator() const override { return make_pinned_allocator(card_.index); }
   std::unique_ptr<Stream> open_stream(std::optional<void*> native) const override {
     return std::make_unique<CudaStream>(card_.index, overlap_, native);
   }
@@ -134,13 +103,18 @@ std::shared_ptr<Device> make_device(const Card& card, bool overlap) {
   return std::make_shared<CudaDevice>(card, overlap);
 }
 
-void allow_shared_memory(const void* kernel, Place place) {
+void allow_shared_memory_beside_cache(const void* kernel, Place place) {
   const CardScope scope(place.index);
   cudaFuncAttributes attributes{};
   check(cudaFuncGetAttributes(&attributes, kernel), "load a kernel");
   const int bytes = card(place.index).shared_bytes_per_block - int(attributes.sharedSizeBytes);
   if (attributes.maxDynamicSharedSizeBytes == bytes) return;
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes), "reserve shared memory");
+}
+
+void allow_shared_memory(const void* kernel, Place place) {
+  allow_shared_memory_beside_cache(kernel, place);
+  const CardScope scope(place.index);
   // Neighbours in a chain share a multiprocessor only if they agree on how its memory is divided.
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared),
         "reserve shared memory");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cuda/capture.hpp"
 #include "cuda/runtime/launch.hpp"
 
 namespace convlite::cuda {
@@ -112,13 +113,14 @@ Owned<cudaEvent_t> record_event(cudaStream_t stream) {
   return owned;
 }
 
-/// The median time of a replay among others, in microseconds.
-double time_replays(const Chain& chain, cudaStream_t stream) {
+/// The median time of a replay among others, in microseconds. It is known to take `least` of those.
+double time_replays(const Chain& chain, cudaStream_t stream, double least) {
   constexpr int kSamples = 5;
-  constexpr int kReplays = 4;
+  constexpr double kLongSample = 200;
+  const int replays = least < kLongSample ? 4 : 1;
   std::vector<Owned<cudaEvent_t>> events;
   for (int sample = 0; sample <= kSamples; ++sample) {
-    for (int replay = 0; replay < kReplays; ++replay) chain.launch_on(stream);
+    for (int replay = 0; replay < replays; ++replay) chain.launch_on(stream);
     events.push_back(record_event(stream));
   }
   check(cudaStreamSynchronize(stream), "finish its work");
@@ -127,7 +129,7 @@ double time_replays(const Chain& chain, cudaStream_t stream) {
     check(cudaEventElapsedTime(&milliseconds[i], events[i].get(), events[i + 1].get()), "read a timer");
   }
   std::ranges::sort(milliseconds);
-  return 1e3 * milliseconds[kSamples / 2] / kReplays;
+  return 1e3 * milliseconds[kSamples / 2] / replays;
 }
 
 class GraphExecutor final : public Executor {
@@ -141,7 +143,8 @@ class GraphExecutor final : public Executor {
     // A failure below must not leave a graph with some of the old addresses.
     std::unique_ptr<Chain> chain = std::move(chain_);
     const std::vector<int>& changed = bindings_.bind(arena, externals);
-    if (step_count_ <= kMostDirectSteps || is_capturing(native)) {
+    // A graph cannot be launched into the caller's own capture.
+    if (step_count_ <= kMostDirectSteps || is_capturing(card_.index, native)) {
       for (int step = 0; step < step_count_; ++step) bindings_.run_step(step, stream);
       return;
     }
@@ -161,8 +164,8 @@ class GraphExecutor final : public Executor {
     std::vector<double> microseconds;
     double before = 0;
     for (int count = 1; count <= step_count_; ++count) {
-      const double total =
-          std::max(before, time_replays(Chain(bindings_, count, overlap_), static_cast<cudaStream_t>(stream.native())));
+      const double total = std::max(
+          before, time_replays(Chain(bindings_, count, overlap_), static_cast<cudaStream_t>(stream.native()), before));
       microseconds.push_back(total - before);
       before = total;
     }
@@ -172,13 +175,6 @@ class GraphExecutor final : public Executor {
  private:
   /// Launching so few kernels costs the host less than pointing a graph at new addresses.
   static constexpr int kMostDirectSteps = 2;
-
-  /// A graph cannot be launched into the caller's own capture.
-  static bool is_capturing(cudaStream_t stream) {
-    cudaStreamCaptureStatus status{};
-    check(cudaStreamIsCapturing(stream, &status), "query a stream");
-    return status != cudaStreamCaptureStatusNone;
-  }
 
   Bindings bindings_;
   int step_count_;
