@@ -60,7 +60,8 @@ void im2col(const Tensor& x, const ops::Window& window, Target target) {
   Call("im2col", {{"x", x}}).keyed(window).run(target, [&](const Scope& scope) {
     const int rank = scope[0].rank();
     require(rank == 3 || rank == 4, "x has shape ", scope[0].shape(), ", but must have 3 or 4 axes");
-    const Expr taps = taps_of(rank == 3 ? scope[0].unsqueeze(0) : scope[0], window);
+    const Expr pictures = rank == 3 ? scope[0].unsqueeze(0) : scope[0];
+    const Expr taps = scope.on_host ? taps_of(pictures, window) : make(ops::Unfold{window}, {pictures});
     const Shape columns{taps.size(0), taps.shape().sub(1, 4).count(), taps.shape().sub(4, 6).count()};
     return taps.reshape(columns.sub(4 - rank, 3));
   });

@@ -5,6 +5,24 @@
 
 namespace convlite::ops {
 
+Types Unfold::infer(InputTypes in) const {
+  const Shape& x = in[0].shape;
+  require(x.rank() == 4, "input ", x, " must have 4 axes");
+  require(bit_width(in[0].dtype) >= 8, "input is ", in[0].dtype, ", but must have whole bytes");
+  return {{in[0].dtype,
+           {x[0], x[1], window.y.size, window.x.size, window.y.output_size(x[2]), window.x.output_size(x[3])}}};
+}
+
+void Unfold::reference(const Tensors& in, const Tensors& out) const {
+  const Tensor& pictures = in[0];
+  for_each_index(out[0].shape, [&](const Shape& at) {
+    const Shape pixel{at[0], at[1], window.y.source(at[4], at[2]), window.x.source(at[5], at[3])};
+    const bool inside = pixel[2] >= 0 && pixel[2] < pictures.shape[2] && pixel[3] >= 0 && pixel[3] < pictures.shape[3];
+    if (is_float(pictures.dtype)) return out[0].set_real(at, inside ? pictures.real(pixel) : 0);
+    out[0].set_integer(at, inside ? pictures.integer(pixel) : 0);
+  });
+}
+
 Types Fold::infer(InputTypes in) const {
   const TensorType& taps = in[kTaps];
   window.y.validate();

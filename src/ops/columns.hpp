@@ -1,10 +1,20 @@
-// Between pictures and their windows' taps, which are [N, C, Kh, Kw, Ho, Wo]. The plain way there is a view.
+// Between pictures and their windows' taps, which are [N, C, Kh, Kw, Ho, Wo].
 #pragma once
 
 #include "ops/op.hpp"
 #include "ops/window.hpp"
 
 namespace convlite::ops {
+
+/// Each window's taps, with zeros for the padding. Without padding, `Windows` gives the same as a view.
+struct Unfold {
+  static constexpr std::string_view kName = "Unfold";
+  Window window = {};
+
+  auto attributes() const { return std::tie(window); }
+  Types infer(InputTypes in) const;
+  void reference(const Tensors& in, const Tensors& out) const;
+};
 
 /// Adds each tap to the pixel that it came from, in the order of the taps, onto an optional picture or else zeros.
 /// Taps that fall outside are dropped, so the window's end padding has no effect. Integers wrap.

@@ -1,15 +1,119 @@
-// From windows' taps back to pictures, and from pictures to deformed taps.
+// Between pictures and their windows' taps, plain or deformed.
 #include "ops/columns.hpp"
 
+#include "cuda/conv/windows.cuh"
 #include "cuda/kernels/map.cuh"
 #include "cuda/kernels/pixels.cuh"
 #include "cuda/kernels/table.hpp"
+#include "cuda/ptx/shared.cuh"
 
 namespace convlite::cuda {
 namespace {
 
 using ops::DeformedTaps;
 using ops::Fold;
+
+/// Zero unless `condition` holds, without a branch that would keep loads apart.
+template <class T>
+__device__ __forceinline__ T load_if(bool condition, const T* from) {
+  if constexpr (sizeof(T) == 8) {
+    return condition ? *from : T{};
+  } else {
+    using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, std::conditional_t<sizeof(T) == 2, uint16_t, uint8_t>>;
+    return bits_of<T>(Bits(ptx::load_global_if<Bits>(condition, from)));
+  }
+}
+
+/// Both tensors are row-major.
+struct Unfolding {
+  const void* input;
+  void* output;
+  DeviceAxis y;
+  DeviceAxis x;
+  int64_t planes;
+  int64_t windows;  ///< Of one plane.
+  WideDivisor plane_threads;
+  WideDivisor width;  ///< In windows.
+};
+
+/// A thread writes every tap of `kLanes` consecutive windows. It reads single elements, mostly from the cache.
+template <class T, int kLanes>
+__global__ void __launch_bounds__(kBlockSize) unfold_kernel(const __grid_constant__ Unfolding p) {
+  constexpr int kInFlight = 3;
+  int64_t plane = thread_number();
+  const int64_t window = p.plane_threads.peel(plane) * kLanes;
+  int64_t row = window;
+  int column = int(p.width.peel(row));
+  int2 corners[kLanes];
+  const T* sources[kLanes];
+#pragma unroll
+  for (int i = 0; i < kLanes; ++i) {
+    corners[i] = {p.x.source(column, 0), p.y.source(int(row), 0)};
+    sources[i] = static_cast<const T*>(p.input) + (plane * p.y.extent + corners[i].y) * p.x.extent + corners[i].x;
+    if (++column < p.width.value) continue;
+    column = 0;
+    ++row;
+  }
+  T* target = static_cast<T*>(p.output) + plane * p.y.size * p.x.size * p.windows + window;
+  ptx::join_chain();
+  if (plane >= p.planes) return;
+
+#pragma unroll 1
+  for (int u = 0; u < p.y.size; ++u) {
+    const int down = u * p.y.dilation;
+#pragma unroll 1
+    for (int v = 0; v < p.x.size; v += kInFlight) {
+      T taps[kInFlight][kLanes];
+#pragma unroll
+      for (int k = 0; k < kInFlight; ++k) {
+        const int across = min(v + k, p.x.size - 1) * p.x.dilation;
+        const int64_t offset = int64_t(down) * p.x.extent + across;
+#pragma unroll
+        for (int i = 0; i < kLanes; ++i)
+          taps[k][i] = load_if(p.y.holds(corners[i].y + down) && p.x.holds(corners[i].x + across), sources[i] + offset);
+      }
+#pragma unroll
+      for (int k = 0; k < kInFlight; ++k) {
+        if (v + k >= p.x.size) break;
+        if constexpr (kLanes == 1) {
+          *target = taps[k][0];
+        } else {
+          Lanes<T, kLanes>::of([&](int i) { return taps[k][i]; }).store(target);
+        }
+        target += p.windows;
+      }
+    }
+  }
+}
+
+Launch prepare_unfold(const Problem& problem, Workshop& /*workshop*/) {
+  constexpr int kLanes = 4;
+  const ops::Window& window = problem.op.as<ops::Unfold>()->window;
+  const Shape& pictures = problem.input(0).shape;
+  const Operand& taps = problem.output();
+  if (std::max({pictures[2], pictures[3], window.y.span(), window.x.span()}) > kLongestSide)
+    fail(ErrorCode::Unsupported, "a side of ", pictures, ", or of its window, exceeds ", kLongestSide);
+  const int64_t windows = taps.shape[4] * taps.shape[5];
+  const bool vectors =
+      windows % kLanes == 0 && taps.alignment >= std::min<int64_t>(byte_size(taps.dtype, kLanes), kVectorAlignment);
+  const Unfolding prepared{nullptr,
+                           nullptr,
+                           {window.y, int(pictures[2])},
+                           {window.x, int(pictures[3])},
+                           pictures[0] * pictures[1],
+                           windows,
+                           WideDivisor(vectors ? windows / kLanes : windows),
+                           WideDivisor(taps.shape[5])};
+  const auto kernel =
+      visit_bits(taps.dtype, [&]<class T>(T) { return vectors ? unfold_kernel<T, kLanes> : unfold_kernel<T, 1>; });
+  const auto run = [=](const Call& call) {
+    Unfolding parameters = prepared;
+    parameters.input = call.input(0);
+    parameters.output = call.output();
+    launch(call.stream, kernel, thread_for_each(prepared.planes * prepared.plane_threads.value), parameters);
+  };
+  return {run, 0, vectors ? "vectors" : "scalars"};
+}
 
 struct FoldAxis {
   FoldAxis(const ops::WindowAxis& axis, bool flip, const Operand& taps, int tap_axis)
@@ -24,9 +128,10 @@ struct FoldAxis {
   /// Whether some window's `tap` came from `position`, and if so, where it is.
   __device__ bool find(int position, int tap, int64_t& offset) const {
     int window = position + first + tap * step;
-    if (window < 0 || stride.peel(window) != 0 || window >= windows) return false;
+    const bool starts_inside = window >= 0;
+    const bool is_on_grid = stride.peel(window) == 0;
     offset = uint32_t(tap) * tap_stride + uint32_t(window) * window_stride;
-    return true;
+    return tap < size && starts_inside && is_on_grid && window < windows;
   }
 
   int size;
@@ -48,12 +153,15 @@ struct Folding {
   PixelGrid grid;
 };
 
+template <class T>
+using FoldedSum = std::conditional_t<std::is_same_v<T, f16> || std::is_same_v<T, bf16>, float, T>;
+
 /// Each pixel gathers its own taps, so the order of the sum is fixed.
 template <class T>
 __global__ void __launch_bounds__(kBlockSize, 2) fold_kernel(const __grid_constant__ Folding<T> p) {
   constexpr int kLanes = kVectorLanes<T>;
   constexpr int kInFlight = 3;
-  using Sum = std::conditional_t<std::is_same_v<T, f16> || std::is_same_v<T, bf16>, float, T>;
+  using Sum = FoldedSum<T>;
   const Pixel pixel = p.grid.at(thread_number());
   const T* const plane = p.taps.at(pixel, 0, 0);
   ptx::join_chain();
@@ -71,7 +179,7 @@ __global__ void __launch_bounds__(kBlockSize, 2) fold_kernel(const __grid_consta
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
         int64_t column = 0;
-        if (v + i < p.x.size && p.x.find(pixel.x, v + i, column))
+        if (p.x.find(pixel.x, v + i, column))
           taps[i] = p.taps.channels.template load<kLanes>(plane + row + column, pixel.lanes);
       }
 #pragma unroll
@@ -82,6 +190,54 @@ __global__ void __launch_bounds__(kBlockSize, 2) fold_kernel(const __grid_consta
     }
   }
   p.output.store(pixel, sum.template as<T>());
+}
+
+constexpr int kFoldedPlanes = 4;
+
+/// The same where channels are not vectors. Such loads are narrow, so many must be in flight.
+template <class T>
+__global__ void __launch_bounds__(kBlockSize, sizeof(T) < 8 ? 4 : 2)
+    fold_planes_kernel(const __grid_constant__ Folding<T> p) {
+  constexpr int kInFlight = 9;
+  const Pixel pixel = p.grid.at(thread_number());
+  const T* planes[kFoldedPlanes];
+#pragma unroll
+  for (int i = 0; i < kFoldedPlanes; ++i)
+    planes[i] = p.taps.at(pixel, 0, 0) + min(i, pixel.lanes - 1) * p.taps.channels.stride;
+  ptx::join_chain();
+  if (pixel.lanes == 0) return;
+  FoldedSum<T> sums[kFoldedPlanes] = {};
+  if (p.start.data != nullptr) {
+#pragma unroll
+    for (int i = 0; i < kFoldedPlanes; ++i)
+      sums[i] =
+          FoldedSum<T>(load_if(i < pixel.lanes, p.start.at(pixel, pixel.y, pixel.x) + i * p.start.channels.stride));
+  }
+#pragma unroll 1
+  for (int u = 0, v = 0; u < p.y.size;) {
+    T taps[kInFlight][kFoldedPlanes];
+#pragma unroll
+    for (auto& tap : taps) {
+      int64_t row = 0;
+      int64_t column = 0;
+      const bool has_row = p.y.find(pixel.y, u, row);
+      const bool has_column = p.x.find(pixel.x, v, column);
+#pragma unroll
+      for (int i = 0; i < kFoldedPlanes; ++i) tap[i] = load_if(has_row && has_column, planes[i] + (row + column));
+      const bool ends_row = ++v == p.x.size;
+      u += int(ends_row);
+      v = ends_row ? 0 : v;
+    }
+#pragma unroll
+    for (const auto& tap : taps) {
+#pragma unroll
+      for (int i = 0; i < kFoldedPlanes; ++i) sums[i] += FoldedSum<T>(tap[i]);
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < kFoldedPlanes; ++i) {
+    if (i < pixel.lanes) p.output.at(pixel, pixel.y, pixel.x)[i * p.output.channels.stride] = T(sums[i]);
+  }
 }
 
 template <class T>
@@ -98,19 +254,22 @@ Launch prepare_fold(const Problem& problem) {
   };
   const Operand output = picture(problem.output(), {2, 3});
   const Operand windows = picture(taps, {4, 5});
-  Folding<T> prepared{Picture<T>(windows),
-                      Picture<T>(problem.input(Fold::kStart) ? picture(problem.input(Fold::kStart), {2, 3}) : output),
-                      Picture<T>(output),
-                      {op.window.y, op.flip, taps, 2},
-                      {op.window.x, op.flip, taps, 3},
-                      {output.shape, windows, kVectorLanes<T>}};
-  prepared.taps.channels.vector &= Picture<T>(picture(taps, {2, 3})).channels.vector;
-  return {[prepared](const Call& call) {
+  const bool vectors =
+      Picture<T>(windows).channels.vector && Picture<T>(picture(taps, {2, 3})).channels.vector && windows.shape[1] > 1;
+  const auto kernel = vectors ? fold_kernel<T> : fold_planes_kernel<T>;
+  const Folding<T> prepared{
+      Picture<T>(windows),
+      Picture<T>(problem.input(Fold::kStart) ? picture(problem.input(Fold::kStart), {2, 3}) : output),
+      Picture<T>(output),
+      {op.window.y, op.flip, taps, 2},
+      {op.window.x, op.flip, taps, 3},
+      {output.shape, windows, vectors ? kVectorLanes<T> : kFoldedPlanes}};
+  return {[=](const Call& call) {
     Folding<T> parameters = prepared;
     parameters.taps.data = static_cast<T*>(call.inputs[Fold::kTaps]);
     parameters.start.data = static_cast<T*>(call.inputs[Fold::kStart]);
     parameters.output.data = call.output<T>();
-    launch(call.stream, fold_kernel<T>, thread_for_each(prepared.grid.count()), parameters);
+    launch(call.stream, kernel, thread_for_each(prepared.grid.count()), parameters);
   }};
 }
 
@@ -210,6 +369,9 @@ Launch prepare_deformed_taps(const Problem& problem, Workshop& /*workshop*/) {
 }
 
 }  // namespace
+
+const Kernel kUnfoldKernel{"unfold", is_a<ops::Unfold>, [](const Problem&, int) { return Format{Format::RowMajor}; },
+                           prepare_unfold};
 
 const Kernel kFoldKernel{
     .name = "fold",

@@ -127,7 +127,6 @@ int strip_for(int64_t threads, Workshop& workshop) {
   constexpr int kLongestStrip = 8;
   constexpr int64_t kResidentThreads = 2048;
   const int64_t waves = threads / (card(workshop.place.index).multiprocessors * kResidentThreads);
-  if (const char* forced = std::getenv("CVL_STRIP")) return std::atoi(forced);
   return workshop.choose(2) == 0 ? int(std::clamp<int64_t>(waves, 1, kLongestStrip)) : kLongestStrip;
 }
 

@@ -10,7 +10,7 @@ std::vector<Kernel> general_kernels() {
           kLabelPixelsKernel, kDecodeBoxesKernel,  kSelectBoxesKernel, kBareMatMulKernel,   kMatMulKernel,
           kLayerNormKernel,   kGatherKernel,       kScatterKernel,     kCumSumKernel,       kTopKKernel,
           kSuppressionKernel, kGridSampleKernel,   kRoiAlignKernel,    kAttentionKernel,    kSqueezeExciteKernel,
-          kFoldKernel,        kDeformedTapsKernel, kRelayoutKernel,    kQuantiseKernel,
+          kFoldKernel,        kDeformedTapsKernel, kRelayoutKernel,    kUnfoldKernel,       kQuantiseKernel,
           kDequantiseKernel,  kLookupKernel,       kAnyTypeKernel};
 }
 

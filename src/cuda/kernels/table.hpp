@@ -37,6 +37,7 @@ extern const Kernel kGridSampleKernel;
 extern const Kernel kRoiAlignKernel;
 extern const Kernel kAttentionKernel;
 extern const Kernel kSqueezeExciteKernel;
+extern const Kernel kUnfoldKernel;
 extern const Kernel kFoldKernel;
 extern const Kernel kDeformedTapsKernel;
 extern const Kernel kRelayoutKernel;

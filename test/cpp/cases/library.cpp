@@ -24,6 +24,15 @@ Values fold(Maker& make, DType dtype, const Shape& order) {
           make.graph.add(ops::Fold{kLopsided, 9, 7, true}, {taps, start})};
 }
 
+Values unfold(Maker& make, DType dtype) {
+  Values results;
+  for (const ops::Window& window : {kLopsided, ops::Window::square(3, 1, 1), ops::Window::square(5, 2, -1)}) {
+    for (const Shape& shape : {Shape{2, 3, 10, 18}, Shape{1, 5, 9, 7}})
+      results.push_back(make.graph.add(ops::Unfold{window}, {make.input(make.random({dtype, shape}, 1, 100))}));
+  }
+  return results;
+}
+
 Values deformed_taps(Maker& make) {
   const Value x = make.input({2, 22, 7, 9});
   const Tensor offsets = make.random({make.dtype, {2, 48, 3, 6}}, -3, 3);
@@ -73,6 +82,8 @@ Cases make_cases() {
     cases.push_back(
         {text("fold_of_", dtype), [=](Maker& make) { return fold(make, dtype, {0, 1, 2, 3, 4, 5}); }, 1, true});
   }
+  for (const DType dtype : {DType::I8, DType::F16, DType::F32, DType::I64})
+    cases.push_back({text("unfold_of_", dtype), [=](Maker& make) { return unfold(make, dtype); }, 0, true});
   const std::vector<std::pair<Quantisation, Quantisation>> conversions{{{DType::I8}, {DType::I8}},
                                                                        {{DType::I8, 0.1F}, {DType::I8, 0.6F}},
                                                                        {{DType::U8, 1, 9}, {DType::I8}},
