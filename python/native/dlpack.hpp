@@ -66,7 +66,7 @@ struct ExchangeApi {
   void* allocate;
   int (*export_tensor)(void* object, Versioned** tensor);
   void* import_tensor;
-  void* view_tensor;
+  int (*view_tensor)(void* object, Tensor* tensor);  ///< May be null.
   int (*current_stream)(DeviceType type, int32_t index, void** stream);
 };
 

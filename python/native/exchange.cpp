@@ -3,6 +3,7 @@
 #include <pybind11/numpy.h>
 
 #include <array>
+#include <utility>
 
 #include "dlpack.hpp"
 
@@ -93,16 +94,8 @@ void delete_managed(void* pointer) {
 
 bool is_gpu(dlpack::DeviceType type) { return type == dlpack::kCuda || type == dlpack::kCudaManaged; }
 
-/// Takes over `managed`, also on failure.
-template <class Managed>
-Tensor adopt(Managed* managed, std::string_view name) {
-  std::unique_ptr<void, cvl_release_fn> owner(managed, delete_managed<Managed>);
-  uint64_t flags = 0;
-  if constexpr (std::is_same_v<Managed, dlpack::Versioned>) {
-    if (managed->version.major != 1) refuse_tensor(name, "is in a version of DLPack other than 1");
-    flags = managed->flags;
-  }
-  const dlpack::Tensor& tensor = managed->tensor;
+cvl::Tensor wrap(const dlpack::Tensor& tensor, uint64_t flags, std::string_view name, cvl_release_fn release,
+                 void* owner) {
   const TypeRow* row = find_type([&](const TypeRow& each) {
     return each.code == tensor.dtype.code && cvl_dtype_bits(each.dtype) == tensor.dtype.bits;
   });
@@ -114,9 +107,20 @@ Tensor adopt(Managed* managed, std::string_view name) {
     refuse_tensor(name, "is neither on the CPU nor on a CUDA device");
   }
   const cvl_device device = is_gpu(type) ? CVL_DEVICE_CUDA + tensor.device.index : CVL_DEVICE_CPU;
-  cvl::Tensor handle = cvl::Tensor::make(cvl_tensor_wrap, row->dtype, tensor.rank, tensor.shape, tensor.strides, device,
-                                         static_cast<char*>(tensor.data) + tensor.byte_offset, kTrustedSize,
-                                         delete_managed<Managed>, managed);
+  return cvl::Tensor::make(cvl_tensor_wrap, row->dtype, tensor.rank, tensor.shape, tensor.strides, device,
+                           static_cast<char*>(tensor.data) + tensor.byte_offset, kTrustedSize, release, owner);
+}
+
+/// Takes over `managed`, also on failure.
+template <class Managed>
+Tensor adopt(Managed* managed, std::string_view name) {
+  std::unique_ptr<void, cvl_release_fn> owner(managed, delete_managed<Managed>);
+  uint64_t flags = 0;
+  if constexpr (std::is_same_v<Managed, dlpack::Versioned>) {
+    if (managed->version.major != 1) refuse_tensor(name, "is in a version of DLPack other than 1");
+    flags = managed->flags;
+  }
+  cvl::Tensor handle = wrap(managed->tensor, flags, name, delete_managed<Managed>, managed);
   static_cast<void>(owner.release());  // NOLINT(bugprone-unused-return-value)
   return {std::move(handle), nullptr, (flags & dlpack::kReadOnly) != 0};
 }
@@ -128,9 +132,9 @@ Tensor adopt_capsule(py::handle capsule, std::string_view name) {
   return adopt(managed, name);
 }
 
-const dlpack::ExchangeApi* exchange_api(py::handle object) {
+const dlpack::ExchangeApi* find_exchange_api(py::handle type) {
   static PyObject* const attribute = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
-  const py::object capsule = py::getattr(py::type::handle_of(object), attribute, py::none());
+  const py::object capsule = py::getattr(type, attribute, py::none());
   if (PyCapsule_IsValid(capsule.ptr(), dlpack::ExchangeApi::kCapsule) == 0) return nullptr;
   const auto* api =
       static_cast<const dlpack::ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), dlpack::ExchangeApi::kCapsule));
@@ -138,10 +142,30 @@ const dlpack::ExchangeApi* exchange_api(py::handle object) {
   return api;
 }
 
-Tensor import_through(const dlpack::ExchangeApi& api, py::handle object, std::string_view name) {
+/// DLPack lets a consumer remember a type's functions. The last type is kept alive, so that no other takes its address.
+const dlpack::ExchangeApi* exchange_api(py::handle object) {
+  static py::handle last_type;
+  static const dlpack::ExchangeApi* last_api = nullptr;
+  const py::handle type = py::type::handle_of(object);
+  if (type.is(last_type)) return last_api;
+  const dlpack::ExchangeApi* const api = last_api = find_exchange_api(type);
+  std::exchange(last_type, type.inc_ref()).dec_ref();
+  return api;
+}
+
+Tensor export_through(const dlpack::ExchangeApi& api, py::handle object, std::string_view name, Hold hold) {
+  if (hold == Hold::Borrowed && api.view_tensor != nullptr) {
+    dlpack::Tensor view{};
+    if (api.view_tensor(object.ptr(), &view) != 0) throw py::error_already_set();
+    return {wrap(view, 0, name, nullptr, nullptr), nullptr, true};
+  }
   dlpack::Versioned* managed = nullptr;
   if (api.export_tensor(object.ptr(), &managed) != 0) throw py::error_already_set();
-  Tensor tensor = adopt(managed, name);
+  return adopt(managed, name);
+}
+
+Tensor import_through(const dlpack::ExchangeApi& api, py::handle object, std::string_view name, Hold hold) {
+  Tensor tensor = export_through(api, object, name, hold);
   const cvl_device device = tensor.handle.device();
   if (device != CVL_DEVICE_CPU && api.current_stream(dlpack::kCuda, device - CVL_DEVICE_CUDA, &tensor.stream) != 0) {
     throw py::error_already_set();
@@ -212,17 +236,22 @@ bool is_numpy_scalar(py::handle object) {
   return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(generic)) != 0;
 }
 
+bool is_own_tensor(py::handle object) {
+  static auto* const type = reinterpret_cast<PyTypeObject*>(py::type::of<Tensor>().release().ptr());
+  return PyObject_TypeCheck(object.ptr(), type) != 0;
+}
+
 }  // namespace
 
-Tensor import_tensor(py::handle object, std::string_view name) {
+Tensor import_tensor(py::handle object, std::string_view name, Hold hold) {
   if (is_array(object) || is_numpy_scalar(object)) {
     return import_array(py::array(py::reinterpret_borrow<py::object>(object)), name);
   }
-  if (py::isinstance<Tensor>(object)) {
+  if (is_own_tensor(object)) {
     const auto& tensor = object.cast<const Tensor&>();
     return {tensor.handle.share(), tensor.stream, tensor.read_only};
   }
-  if (const dlpack::ExchangeApi* api = exchange_api(object)) return import_through(*api, object, name);
+  if (const dlpack::ExchangeApi* api = exchange_api(object)) return import_through(*api, object, name, hold);
   if (py::hasattr(object, "__dlpack__")) return import_through_capsule(object, name);
   refuse_tensor(name, std::string("is a ") + Py_TYPE(object.ptr())->tp_name +
                           ", but must be a NumPy array or a tensor that has __dlpack__");
@@ -298,8 +327,8 @@ Exchange::~Exchange() {
   for (const auto& [device, follower] : followers_) cvl_stream_order(device, stream(), follower);
 }
 
-cvl::Tensor Exchange::take(py::handle object, std::string_view name, bool written) {
-  Tensor tensor = import_tensor(object, name);
+cvl::Tensor Exchange::take(py::handle object, std::string_view name, bool written, Hold hold) {
+  Tensor tensor = import_tensor(object, name, hold);
   if (written && tensor.read_only) refuse_tensor(name, "is read-only");
   only_numpy_ = only_numpy_ && (is_array(object) || is_numpy_scalar(object));
   const cvl_device device = tensor.handle.device();

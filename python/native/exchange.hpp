@@ -12,8 +12,11 @@ struct Tensor {
   bool read_only = false;
 };
 
-/// A view of a NumPy array, a `convlite.Tensor` or any DLPack tensor, which it keeps alive. `name` is for errors.
-Tensor import_tensor(py::handle object, std::string_view name);
+/// A borrowed view is cheaper. It may be read-only, and is good only while the caller holds the object.
+enum class Hold : uint8_t { Owned, Borrowed };
+
+/// A view of a NumPy array, a `convlite.Tensor` or any DLPack tensor. `name` is for errors.
+Tensor import_tensor(py::handle object, std::string_view name, Hold hold = Hold::Owned);
 
 /// A view of a host tensor, or a copy of one on a GPU.
 py::object to_numpy(Tensor tensor);
@@ -46,16 +49,18 @@ class Exchange {
   Exchange& operator=(const Exchange&) = delete;
   ~Exchange();
 
-  cvl::Tensor read(py::handle object, std::string_view name) { return take(object, name, false); }
+  cvl::Tensor read(py::handle object, std::string_view name, Hold hold = Hold::Owned) {
+    return take(object, name, false, hold);
+  }
   /// Refuses a read-only tensor.
-  cvl::Tensor write(py::handle object, std::string_view name) { return take(object, name, true); }
+  cvl::Tensor write(py::handle object, std::string_view name) { return take(object, name, true, Hold::Owned); }
   /// Good once all tensors are taken.
   cvl_stream stream() const { return stream_.value_or(nullptr); }
   /// A NumPy array if nothing else was taken, else a `convlite.Tensor`.
   py::object give(cvl::Tensor result) const;
 
  private:
-  cvl::Tensor take(py::handle object, std::string_view name, bool written);
+  cvl::Tensor take(py::handle object, std::string_view name, bool written, Hold hold);
 
   std::optional<cvl_stream> stream_;
   bool stream_given_ = false;

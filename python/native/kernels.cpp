@@ -17,7 +17,8 @@ class Arguments {
   auto convert(const Given& given) {
     if constexpr (std::is_same_v<Parameter, const cvl_tensor*>) {
       const char* name = *name_++;
-      return (tensors_.at(count_++) = given.is_none() ? cvl::Tensor() : exchange.read(given, name)).get();
+      return (tensors_.at(count_++) = given.is_none() ? cvl::Tensor() : exchange.read(given, name, Hold::Borrowed))
+          .get();
     } else if constexpr (std::is_pointer_v<Parameter>) {
       return &given;
     } else {

@@ -19,7 +19,10 @@ def fill(out: Array, value: float | Array) -> Array:
 
 def add(x: Array, y: float | Array, *, alpha: float = 1.0, out: Array | None = None) -> Array:
     """x + alpha·y, broadcast as in NumPy."""
-    return kernels.add_scalar(x, alpha * float(y), out) if isinstance(y, _NUMBERS) else kernels.add(x, y, alpha, out)
+    # Comparing the types spares the usual call a slow `isinstance`.
+    if type(y) is not type(x) and isinstance(y, _NUMBERS):
+        return kernels.add_scalar(x, alpha * float(y), out)
+    return kernels.add(x, y, alpha, out)
 
 
 def bias_activation(
