@@ -39,31 +39,41 @@ def opencv_heads(cfg, arrays, x):
     return net.forward([names[i - 1] for i, name in enumerate(names) if name.startswith("permute")])
 
 
-def assert_agrees_with_opencv(data, cfg, arrays, device):
-    model = convlite.load(cfg.encode(), weights=pack(arrays), device=device)
-    x = photographs(data, model)
-    outputs = model.run(x)
-    # OpenCV's reorg layer mixes the pictures of a batch.
-    expected = [
-        np.concatenate(parts) for parts in zip(*(opencv_heads(cfg, arrays, each[None]) for each in x), strict=True)
-    ]
-    assert len(outputs) == sum(section["kind"] in ("yolo", "region") for section in parse(cfg))
+def assert_heads_agree(outputs, expected):
     for actual, wanted in zip(outputs, expected, strict=True):
         assert actual.shape == wanted.shape
         assert relative_error(actual, wanted) < 2e-5
         assert relative_error(wanted[0], wanted[1]) > 2e-3, "the outputs must depend on the picture"
 
 
-@pytest.mark.parametrize("name", TRAINED)
-def test_trained_model_agrees_with_opencv(data, device, name):
+def read_network(data, name):
+    """Its cfg, and the arrays of its weights file."""
+    if name not in TRAINED:
+        cfg = (data / "darknet" / "cfg" / f"{name}.cfg").read_text()
+        return cfg, seeded_arrays(cfg)
     cfg = (data / "darknet" / f"{name}.cfg").read_text()
-    assert_agrees_with_opencv(data, cfg, read_arrays(cfg, (data / "darknet" / f"{name}.weights").read_bytes()), device)
+    return cfg, read_arrays(cfg, (data / "darknet" / f"{name}.weights").read_bytes())
 
 
-@pytest.mark.parametrize("name", SEEDED)
-def test_seeded_model_agrees_with_opencv(data, device, name):
-    cfg = (data / "darknet" / "cfg" / f"{name}.cfg").read_text()
-    assert_agrees_with_opencv(data, cfg, seeded_arrays(cfg), device)
+@pytest.mark.skipif(not hasattr(cv2.dnn, "readNetFromDarknet"), reason="needs OpenCV 4, which reads Darknet's files")
+@pytest.mark.parametrize("name", [*TRAINED, *SEEDED])
+def test_model_agrees_with_opencv(data, device, name):
+    cfg, arrays = read_network(data, name)
+    model = convlite.load(cfg.encode(), weights=pack(arrays), device=device)
+    x = photographs(data, model)
+    # OpenCV's reorg layer mixes the pictures of a batch.
+    heads = zip(*(opencv_heads(cfg, arrays, each[None]) for each in x), strict=True)
+    assert len(model.outputs) == sum(section["kind"] in ("yolo", "region") for section in parse(cfg))
+    assert_heads_agree(model.run(x), [np.concatenate(parts) for parts in heads])
+
+
+@pytest.mark.parametrize("name", [*TRAINED, *SEEDED, "yolov1"])
+def test_gpu_agrees_with_cpu(data, cuda, name):
+    """This needs neither of the peers that the CPU is held to."""
+    cfg, arrays = read_network(data, name)
+    on_gpu, on_cpu = (convlite.load(cfg.encode(), weights=pack(arrays), device=device) for device in (cuda, "cpu"))
+    x = photographs(data, on_cpu)
+    assert_heads_agree(on_gpu.run(x), on_cpu.run(x))
 
 
 def test_yolov1_agrees_with_darknet(data, device, tmp_path):
@@ -71,8 +81,7 @@ def test_yolov1_agrees_with_darknet(data, device, tmp_path):
     library = Path(os.environ.get("CONVLITE_DARKNET", "/usr/lib/darknet/libdarknet.so"))
     if not library.exists():
         pytest.skip(f"needs Debian's darknet at {library}, or at $CONVLITE_DARKNET")
-    cfg = (data / "darknet" / "cfg" / "yolov1.cfg").read_text()
-    arrays = seeded_arrays(cfg)
+    cfg, arrays = read_network(data, "yolov1")
     model = convlite.load(cfg.encode(), weights=pack(arrays), device=device)
     x = photographs(data, model, ["dog.jpg"])
     (actual,) = model.run(x)
