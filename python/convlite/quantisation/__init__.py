@@ -107,6 +107,7 @@ def quantize(
         open_bytes = partial(load, device=original.device, threads=threads)
         calibration = Calibration(network, inputs, open_bytes, progress)
         kept = calibration.named([keep] if isinstance(keep, str) else keep)
+        calibration.equalise()
         calibration.find_ranges(method)
         floating = {layer: calibration.error([layer]) for layer in kept}
         floating |= calibration.sensitive([layer for layer in calibration.layers if layer not in kept], tolerance)

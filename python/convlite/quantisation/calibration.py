@@ -1,7 +1,7 @@
 """Runs a network on samples, to find its tensors' ranges and the layers that 8 bits would spoil."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -9,13 +9,16 @@ import numpy as np
 
 from ..errors import InvalidArgumentError, UnsupportedError
 from ..model import Model
+from .equalisation import equalised, find_bundles
 from .network import Array, Network
+from .parameters import by_channel
 from .placement import Layer, Placement
 from .ranges import CLIPPING, Histogram, Range
 from .rewriting import quantised
 from .samples import Progress, spread
 
 _TRIAL_SAMPLES = 8
+_EQUALISING_SAMPLES = 32
 
 
 class Calibration:
@@ -30,6 +33,7 @@ class Calibration:
         self._progress = progress
         self._placement = Placement(network)
         self._ranges: dict[str, Range] = {}
+        self._means: dict[Layer, Array] = {}
         self.layers = self._placement.layers
         if not self.layers:
             raise UnsupportedError("the model has no convolution or product with constant float weights to quantise")
@@ -46,23 +50,37 @@ class Calibration:
             found += matches
         return found
 
+    def equalise(self) -> None:
+        bundles = find_bundles(self._network)
+        readers = {self._network.nodes[i].input[0]: self._network.nodes[i] for each in bundles for i in each.readers}
+        samples = [self._samples[index] for index in spread(len(self._samples), _EQUALISING_SAMPLES)]
+        peaks: dict[str, Array] = {}
+        for name, tensor in self._watch(readers, samples, "channels"):
+            peaks[name] = np.maximum(np.abs(by_channel(readers[name], tensor)).max(1, initial=0), peaks.get(name, 0))
+        self._network = equalised(self._network, bundles, peaks)
+
     def find_ranges(self, method: str) -> None:
-        tensors = sorted(set[str]().union(*self._placement.groups(self.layers).values()))
-        probe = self._load(self._network.giving(tensors).to_bytes())
-        self._ranges = dict.fromkeys(tensors, Range())
-        for name, tensor in self._watch(probe, "ranges"):
-            seen = Range(float(tensor.min(initial=0)), float(tensor.max(initial=0)))
-            if not math.isfinite(seen.high - seen.low):
-                raise InvalidArgumentError(f'tensor "{name}" is not finite: check the inputs and their preprocessing')
-            self._ranges[name] = self._ranges[name].union(seen)
+        sources = set[str]().union(*self._placement.groups(self.layers).values())
+        nodes = {layer: self._network.nodes[layer.position] for layer in self.layers}
+        readers = {
+            node.input[0]: [each for each in nodes if nodes[each].input[0] == node.input[0]] for node in nodes.values()
+        }
+        self._ranges = dict.fromkeys(sources, Range())
+        for name, tensor in self._watch(sources | readers.keys(), self._samples, "ranges"):
+            if name in sources:
+                seen = Range(float(tensor.min(initial=0)), float(tensor.max(initial=0)))
+                self._ranges[name] = self._ranges[name].union(seen)
+            for layer in readers.get(name, ()):
+                share = by_channel(nodes[layer], tensor).mean(1) / len(self._samples)
+                self._means[layer] = self._means.get(layer, 0) + share
         if method in CLIPPING:
             histograms = {name: Histogram(extremes) for name, extremes in self._ranges.items()}
-            for name, tensor in self._watch(probe, "histograms"):
+            for name, tensor in self._watch(sources, self._samples, "histograms"):
                 histograms[name].add(tensor)
             self._ranges = {name: CLIPPING[method](histogram) for name, histogram in histograms.items()}
 
     def quantised(self, layers: Sequence[Layer]) -> Network:
-        return quantised(self._network, self._placement, layers, self._ranges)
+        return quantised(self._network, self._placement, layers, self._ranges, self._means)
 
     def error(self, layers: Sequence[Layer]) -> float:
         """How far quantising those moves the last layers' results, as a share of their standard deviations."""
@@ -89,9 +107,19 @@ class Calibration:
             pass
         return found
 
-    def _watch(self, probe: Model, title: str) -> Iterator[tuple[str, Array]]:
-        for sample in self._progress(self._samples, len(self._samples), title):
-            yield from zip((port.name for port in probe.outputs), probe.run(sample), strict=True)
+    def _watch(self, tensors: Collection[str], samples: Sequence[Any], title: str) -> Iterator[tuple[str, Array]]:
+        """Each of the tensors for each sample, but for those that are empty."""
+        if not tensors:
+            return
+        probe = self._load(self._network.giving(sorted(tensors)).to_bytes())
+        for sample in self._progress(samples, len(samples), title):
+            for name, tensor in zip(sorted(tensors), probe.run(sample), strict=True):
+                if not np.isfinite(tensor).all():
+                    raise InvalidArgumentError(
+                        f'tensor "{name}" is not finite: check the inputs and their preprocessing'
+                    )
+                if tensor.size > 0:
+                    yield name, tensor
 
     def _run_trials(self, network: Network) -> list[Array]:
         model = self._load(network.giving(self._placement.ends).to_bytes())

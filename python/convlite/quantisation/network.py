@@ -47,6 +47,16 @@ def rewired(node: NodeProto, inputs: Sequence[str], outputs: Sequence[str] | Non
     return copy
 
 
+def connected(tensors: Iterable[str], links: Iterable[Iterable[str]]) -> list[set[str]]:
+    """The sets that the links join the tensors into, with whatever else they reach."""
+    tensors = list(tensors)
+    sets = {name: {name} for name in tensors}
+    for link in links:
+        joined = set[str]().union(*(sets.get(name, {name}) for name in link))
+        sets.update(dict.fromkeys(joined, joined))
+    return list({id(sets[name]): sets[name] for name in tensors}.values())
+
+
 class Names:
     """Makes names that a network does not use yet."""
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from onnx import NodeProto
 
-from .network import Network, attribute, kind_of
-from .preparation import has_plain_parameters
+from .network import Network, attribute, connected, kind_of
+from .parameters import has_plain_parameters
 
 # Any activation is made of these, however it is written.
 _ELEMENTWISE = frozenset({
@@ -67,14 +67,10 @@ class Placement:
             if held.issuperset(parts):
                 held.update(read.intersection(results))
 
-        groups = {name: {name} for name in held}
-        moved: set[str] = set()
-        for parts, results in movers:
-            if kept := held.intersection(results):
-                moved |= kept
-                joined = set().union(*(groups[name] for name in (*parts, *kept)))
-                groups.update(dict.fromkeys(joined, joined))
-        return {name: frozenset(group - moved) for name, group in groups.items()}
+        links = [(parts, kept) for parts, results in movers if (kept := held.intersection(results))]
+        moved = {name for _, kept in links for name in kept}
+        groups = connected(held, ([*parts, *kept] for parts, kept in links))
+        return {name: frozenset(group - moved) for group in groups for name in group}
 
     def _moved(self, node: NodeProto) -> list[str]:
         """The inputs whose elements `node` only picks or rearranges."""

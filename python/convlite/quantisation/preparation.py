@@ -9,6 +9,7 @@ from onnx import NodeProto, TensorProto, helper, inliner, numpy_helper, version_
 from ..errors import InvalidArgumentError, UnsupportedError
 from ..model import load
 from .network import Array, Network, attribute, kind_of, rewired, subgraphs
+from .parameters import along, bias_of, has_plain_parameters, output_axis, with_parameters
 
 # The first with a scale for each channel.
 _LEAST_OPSET = 13
@@ -120,16 +121,6 @@ def _with_plain_parameters(network: Network) -> Network:
     return Network(network.shell, nodes, network.constants | values).pruned()
 
 
-def output_axis(layer: NodeProto) -> int:
-    """The axis of a Conv's, Gemm's or MatMul's weights that counts its output channels."""
-    return 0 if layer.op_type == "Conv" or attribute(layer, "transB", 0) else 1
-
-
-def along(axis: int, vector: Array, like: Array) -> Array:
-    """`vector`, shaped to broadcast along one axis of `like`."""
-    return vector.reshape([-1 if each == axis else 1 for each in range(like.ndim)])
-
-
 def _as_affine(node: NodeProto, source: str, weight: Array, constants: dict[str, Array]) -> tuple[Array, Array] | None:
     """The factor and the offset of each channel, if that is all that `node` does to a layer's result `source`."""
     others = [constants.get(name) for name in node.input if name != source]
@@ -147,26 +138,6 @@ def _as_affine(node: NodeProto, source: str, weight: Array, constants: dict[str,
     return (np.ones(1), vector) if kind_of(node) == "Add" else (vector, np.zeros(1))
 
 
-def has_plain_parameters(node: NodeProto, constants: dict[str, Array]) -> bool:
-    """Whether it is x·weight + bias, with float32 constants and at most one bias for each channel."""
-    if kind_of(node) not in ("Conv", "Gemm", "MatMul") or node.input[0] in constants:
-        return False
-    if attribute(node, "alpha", 1) != 1 or attribute(node, "beta", 1) != 1:
-        return False
-    if not all(name in constants and constants[name].dtype == np.float32 for name in node.input[1:] if name):
-        return False
-    weight, *bias = (constants[name] for name in node.input[1:] if name)
-    is_matrix = node.op_type == "Conv" or weight.ndim == 2
-    return is_matrix and weight.size > 0 and all(each.shape == (weight.shape[output_axis(node)],) for each in bias)
-
-
-def bias_of(layer: NodeProto, constants: dict[str, Array]) -> Array:
-    """Zeros if it has none."""
-    if len(layer.input) > 2 and layer.input[2]:
-        return constants[layer.input[2]]
-    return np.zeros(constants[layer.input[1]].shape[output_axis(layer)], np.float32)
-
-
 def _with_affines_folded(network: Network) -> Network:
     """Batch norms, and scales and shifts by channel, go into the layer before them."""
     constants, names = dict(network.constants), network.names()
@@ -180,10 +151,9 @@ def _with_affines_folded(network: Network) -> Network:
             if affine is None or any(each.size not in (1, bias.size) for each in affine):
                 break
             factor, offset = affine
-            parameters = [names.new(f"{node.name or result}.{role}") for role in ("weight", "bias")]
-            constants[parameters[0]] = (weight * along(output_axis(node), factor, weight)).astype(np.float32)
-            constants[parameters[1]] = (bias * factor + offset).astype(np.float32)
-            node = rewired(node, [node.input[0], *parameters], network.nodes[readers[0]].output)
+            weight = weight * along(output_axis(node), factor, weight)
+            node = with_parameters(node, weight, bias * factor + offset, constants, names)
+            node.output[0] = network.nodes[readers[0]].output[0]
             folded.add(readers[0])
         if position not in folded:
             nodes.append(node)

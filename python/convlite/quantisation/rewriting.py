@@ -7,8 +7,8 @@ import numpy as np
 from onnx import NodeProto, helper
 
 from .network import Array, Network, rewired
+from .parameters import along, bias_of, by_group, output_axis
 from .placement import Layer, Placement
-from .preparation import along, bias_of, output_axis
 from .ranges import LEVELS, Range
 
 _LARGEST_WEIGHT = 127
@@ -37,13 +37,17 @@ class _Rewriter:
             held = self._add("QuantizeLinear", f"{tensor}_quantized", [tensor, *parameters])
             self.rounded[tensor] = self._add("DequantizeLinear", f"{tensor}_dequantized", [held, *parameters])
 
-    def add_layer(self, node: NodeProto, name: str) -> None:
+    def add_layer(self, node: NodeProto, name: str, means: Array) -> None:
+        """Rounding the weights shifts the mean of each result, given those of the inputs. The bias makes up for it."""
         weight, bias, axis = self.constants[node.input[1]], bias_of(node, self.constants), output_axis(node)
         input_scale, _ = _scale_and_zero_point(self._ranges[node.input[0]])
         largest = np.abs(weight).max(tuple(each for each in range(weight.ndim) if each != axis))
         scale = np.maximum(largest / _LARGEST_WEIGHT, np.abs(bias) / _LARGEST_BIAS / input_scale).clip(_LEAST_SCALE)
         scale = np.where(largest + np.abs(bias) > 0, scale, 1).astype(np.float32)
         steps = np.rint(weight / along(axis, scale, weight))
+        if node.op_type != "MatMul":
+            lost = by_group(node, weight - steps * along(axis, scale, weight)).sum(3)
+            bias = bias + (lost * means.reshape(len(lost), 1, -1)).sum(2, np.float64).ravel()
         inputs = [self.rounded[node.input[0]], self._add_integers(f"{name}.weight", steps.astype(np.int8), scale, axis)]
         if bias.any():
             unit = scale * input_scale
@@ -70,19 +74,23 @@ class _Rewriter:
 
 
 def quantised(
-    network: Network, placement: Placement, layers: Collection[Layer], ranges: Mapping[str, Range]
+    network: Network,
+    placement: Placement,
+    layers: Collection[Layer],
+    ranges: Mapping[str, Range],
+    means: Mapping[Layer, Array],
 ) -> Network:
     """Those layers work on integers. The other layers, and the outputs, get their tensors before any rounding."""
     groups = placement.groups(layers)
     shared = {name: reduce(Range.union, (ranges[each] for each in group)) for name, group in groups.items()}
     rewriter = _Rewriter(network, shared)
-    chosen = {layer.position: layer.name for layer in layers}
+    chosen = {layer.position: layer for layer in layers}
     floating = {layer.position for layer in placement.layers} - chosen.keys()
     for port in network.shell.graph.input:
         rewriter.add_pair(port.name)
     for position, node in enumerate(network.nodes):
         if position in chosen:
-            rewriter.add_layer(node, chosen[position])
+            rewriter.add_layer(node, chosen[position].name, means[chosen[position]])
         elif position in floating:
             rewriter.nodes.append(node)
         else:
