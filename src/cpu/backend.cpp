@@ -7,6 +7,7 @@
 #include "cpu/kernels/formula.hpp"
 #include "cpu/machine.hpp"
 #include "cpu/simd/targets.hpp"
+#include "cpu/vision/boxes.hpp"
 #include "graph/passes/passes.hpp"
 
 namespace convlite::cpu {
@@ -46,20 +47,20 @@ class CpuBackend final : public Backend {
     };
     const Graph shared =
         passes::optimise(graph, precision, [](DType) { return DType::F32; }, has_kernel, keeps_transposed);
-    return fuse_chains(fuse_elementwise(shared), machine_, kernels());
+    return fuse_chains(fuse_elementwise(fuse_box_decoding(shared)), machine_, kernels());
   }
 
   std::span<const Kernel> kernels() const override {
     // The reference comes last, for integer arithmetic and whatever else is rare.
     static const std::array kTable{
-        kChainKernel,        kDepthwiseKernel,   kTapwiseKernel,     kConvolutionKernel,  kLocalKernel,
-        kMatMulKernel,       kCopyKernel,        kCastKernel,        kUnaryKernel,        kBinaryKernel,
-        kFormulaKernel,      kCompareKernel,     kSelectKernel,      kPoolKernel,         kResampleKernel,
-        kReduceKernel,       kSoftmaxKernel,     kLayerNormKernel,   kGatherKernel,       kArgBestKernel,
-        kReadPicturesKernel, kLabelPixelsKernel, kDecodeBoxesKernel, kSelectBoxesKernel,  kTopKKernel,
-        kSuppressionKernel,  kScatterKernel,     kGridSampleKernel,  kRoiAlignKernel,     kIntegerBinaryKernel,
-        kIntegerCastKernel,  kContractKernel,    kFoldKernel,        kDeformedTapsKernel, kByteRelayoutKernel,
-        kRelayoutKernel,     kQuantiseKernel,    kDequantiseKernel,  kLookupKernel,       kReferenceKernel,
+        kChainKernel,        kDepthwiseKernel,   kTapwiseKernel,      kConvolutionKernel,   kLocalKernel,
+        kMatMulKernel,       kCopyKernel,        kCastKernel,         kUnaryKernel,         kBinaryKernel,
+        kFormulaKernel,      kCompareKernel,     kSelectKernel,       kPoolKernel,          kResampleKernel,
+        kReduceKernel,       kSoftmaxKernel,     kLayerNormKernel,    kGatherKernel,        kArgBestKernel,
+        kReadPicturesKernel, kLabelPixelsKernel, kSelectBoxesKernel,  kTopKKernel,          kSuppressionKernel,
+        kScatterKernel,      kGridSampleKernel,  kRoiAlignKernel,     kIntegerBinaryKernel, kIntegerCastKernel,
+        kContractKernel,     kFoldKernel,        kDeformedTapsKernel, kByteRelayoutKernel,  kRelayoutKernel,
+        kQuantiseKernel,     kDequantiseKernel,  kLookupKernel,       kReferenceKernel,
     };
     return kTable;
   }

@@ -35,7 +35,6 @@ extern const Kernel kByteRelayoutKernel;
 extern const Kernel kRelayoutKernel;
 extern const Kernel kReadPicturesKernel;
 extern const Kernel kLabelPixelsKernel;
-extern const Kernel kDecodeBoxesKernel;
 extern const Kernel kSelectBoxesKernel;
 
 }  // namespace convlite::cpu

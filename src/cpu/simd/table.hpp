@@ -38,7 +38,7 @@ inline constexpr Routines kRoutines{
     .fold_columns = fold_columns,
     .softmax = softmax,
     .normalise = normalise,
-    .vision = {blend_bytes, resize_row, find_above},
+    .vision = {blend_bytes, resize_row, sample_row, find_above},
 };
 
 }  // namespace convlite::cpu::HWY_NAMESPACE

@@ -31,6 +31,10 @@ struct VisionRoutines {
   /// The weighted sum of two rows, which is added to `out` if it `accumulates`.
   void (*blend_bytes)(const ByteRow& a, const ByteRow& b, bool accumulates, int64_t count, float* out);
   void (*resize_row)(const PixelRow& row);
+  /// Both of those at once, for two taps each way. It reads only the pixels that it needs from the rows of `count`
+  /// bytes, and writes nothing past its last one. `row.in` is not used, and `row.weights` needs a vector's room at its
+  /// end.
+  void (*sample_row)(const ByteRow& a, const ByteRow& b, int64_t count, const PixelRow& row);
   /// The first index from `first` on whose element exceeds `bound`, or `count`.
   int64_t (*find_above)(const float* in, int64_t first, int64_t count, float bound);
 };

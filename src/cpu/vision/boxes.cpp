@@ -1,9 +1,11 @@
-// Decodes boxes and selects them. Scores are compared before their logistic, so that only candidates pay for one.
-#include "ops/boxes.hpp"
+// Selects boxes. Only candidates pay for a logistic, since scores are compared before it, and for being decoded.
+#include "cpu/vision/boxes.hpp"
 
 #include "cpu/kernels.hpp"
 #include "cpu/machine.hpp"
 #include "graph/kernel_rules.hpp"
+#include "graph/rewrite.hpp"
+#include "ops/boxes.hpp"
 
 namespace convlite::cpu {
 namespace {
@@ -11,25 +13,20 @@ namespace {
 using ops::DecodeBoxes;
 using ops::SelectBoxes;
 
-Launch prepare_decoding(const Problem& problem, Workshop& workshop) {
-  constexpr int64_t kCycles = 60;
-  const Layout numbers = problem.input(DecodeBoxes::kNumbers);
-  return {[numbers, op = *problem.op.as<DecodeBoxes>(), team = machine_of(workshop).team](const Call& call) {
-    const int64_t count = numbers.shape[1];
-    const int64_t step = numbers.strides[2];
-    for (int64_t picture = 0; picture < numbers.shape[0]; ++picture) {
-      const ops::Frame& frame = call.input<ops::Frame>(DecodeBoxes::kFrames)[picture];
-      team.for_ranges(count, kCycles, [&](int64_t begin, int64_t end, int /*seat*/) {
-        for (int64_t i = begin; i < end; ++i) {
-          const float* t =
-              call.input<float>(DecodeBoxes::kNumbers) + picture * numbers.strides[0] + i * numbers.strides[1];
-          call.output<ops::Box>()[picture * count + i] = op.decode(
-              t[0], t[step], t[2 * step], t[3 * step], call.input<ops::Prior>(DecodeBoxes::kPriors)[i], frame);
-        }
-      });
-    }
-  }};
-}
+/// `SelectBoxes` of the result of `DecodeBoxes`, whose numbers take the boxes' place among the inputs.
+struct DecodeAndSelect {
+  static constexpr std::string_view kName = "DecodeAndSelect";
+  enum Input : int { kNumbers, kScores, kObjectness, kPriors, kFrames };
+  DecodeBoxes decode;
+  SelectBoxes select;
+
+  auto attributes() const { return std::tie(decode, select); }
+  Types infer(InputTypes in) const { return select.infer(in); }
+  void reference(const Tensors& in, const Tensors& out) const {
+    const Tensor boxes = evaluate(decode, {in[kNumbers], in[kPriors], in[kFrames]})[0];
+    select.reference(std::vector{boxes, in[kScores], in[kObjectness]}, out);
+  }
+};
 
 struct Candidate {
   float score;
@@ -47,34 +44,46 @@ float raw_bound(bool logistic, float least) {
 class BoxSelector {
  public:
   BoxSelector(const Problem& problem, const Machine& machine)
-      : op_(*problem.op.as<SelectBoxes>()),
+      : op_(is_op<SelectBoxes>(problem) ? *problem.op.as<SelectBoxes>() : problem.op.as<DecodeAndSelect>()->select),
+        boxes_(problem.input(SelectBoxes::kBoxes)),
         scores_(problem.input(SelectBoxes::kScores)),
         objectness_(problem.input(SelectBoxes::kObjectness)),
         count_(scores_.shape[1]),
         classes_(scores_.shape[2]),
         simd_(machine.simd),
         candidates_(bytes_, count_ * classes_),
-        kept_boxes_(bytes_, count_) {}
+        kept_boxes_(bytes_, count_) {
+    if (const auto* fused = problem.op.as<DecodeAndSelect>()) decode_ = fused->decode;
+  }
 
   size_t scratch_bytes() const { return bytes_; }
   static std::string detail() { return {}; }
 
   void operator()(const Call& call) const {
     for (int64_t picture = 0; picture < scores_.shape[0]; ++picture) {
-      const ops::Box* boxes = call.input<ops::Box>(SelectBoxes::kBoxes) + picture * count_;
       std::span<Candidate> found = collect(call, picture);
-      if (op_.overlap < 1) found = suppress(found, boxes, kept_boxes_.in(call));
+      if (op_.overlap < 1) found = suppress(call, picture, found);
       std::ranges::sort(found, {}, [](const Candidate& c) { return std::tuple(-c.score, c.label, c.index); });
       call.output<int32_t>(SelectBoxes::kCounts)[picture] = int32_t(found.size());
       ops::SelectedBox* selected = call.output<ops::SelectedBox>(SelectBoxes::kSelected) + picture * op_.capacity;
       std::fill_n(selected, op_.capacity, ops::SelectedBox{});
       for (const auto& [score, label, index] : found.first(std::min<size_t>(found.size(), op_.capacity))) {
-        *selected++ = {boxes[index].x1, boxes[index].y1, boxes[index].x2, boxes[index].y2, score, float(label)};
+        const ops::Box box = box_at(call, picture, index);
+        *selected++ = {box.x1, box.y1, box.x2, box.y2, score, float(label)};
       }
     }
   }
 
  private:
+  ops::Box box_at(const Call& call, int64_t picture, int64_t index) const {
+    const float* t = call.input<float>(SelectBoxes::kBoxes) + picture * boxes_.strides[0] + index * boxes_.strides[1];
+    const int64_t step = boxes_.strides[2];
+    if (!decode_) return {t[0], t[step], t[2 * step], t[3 * step]};
+    return decode_->decode(t[0], t[step], t[2 * step], t[3 * step],
+                           call.input<ops::Prior>(DecodeAndSelect::kPriors)[index],
+                           call.input<ops::Frame>(DecodeAndSelect::kFrames)[picture]);
+  }
+
   /// Calls `visit(i)` for each of `count` elements, `step` apart, that exceeds `bound`.
   template <class Visit>
   void for_each_above(const float* line, int64_t step, int64_t count, float bound, Visit visit) const {
@@ -133,13 +142,14 @@ class BoxSelector {
     return {candidates_.in(call), next};
   }
 
-  std::span<Candidate> suppress(std::span<Candidate> found, const ops::Box* boxes, ops::Box* kept) const {
+  std::span<Candidate> suppress(const Call& call, int64_t picture, std::span<Candidate> found) const {
     std::ranges::sort(found, {}, [](const Candidate& c) { return std::tuple(c.label, -c.score, c.index); });
     size_t survivors = 0;
+    ops::Box* const kept = kept_boxes_.in(call);
     ops::Box* kept_end = kept;
     for (const Candidate& candidate : found) {
       if (survivors > 0 && found[survivors - 1].label != candidate.label) kept_end = kept;
-      const ops::Box box = boxes[candidate.index];
+      const ops::Box box = box_at(call, picture, candidate.index);
       if (std::any_of(kept, kept_end, [&](const ops::Box& earlier) { return op_.suppresses(earlier, box); })) continue;
       *kept_end++ = box;
       found[survivors++] = candidate;
@@ -148,6 +158,8 @@ class BoxSelector {
   }
 
   SelectBoxes op_;
+  std::optional<DecodeBoxes> decode_;
+  Operand boxes_;
   Operand scores_;
   Operand objectness_;
   int64_t count_;
@@ -162,16 +174,29 @@ Launch prepare_selection(const Problem& problem, Workshop& workshop) {
   return launch<BoxSelector>(problem, machine_of(workshop));
 }
 
-template <class T, int kInput>
 bool accepts(const Problem& problem) {
-  return is_op<T>(problem) && is_f32(problem.input(kInput));
+  return (is_op<SelectBoxes>(problem) || is_op<DecodeAndSelect>(problem)) &&
+         is_f32(problem.input(SelectBoxes::kScores));
 }
 
 }  // namespace
 
-const Kernel kDecodeBoxesKernel{"decode boxes", accepts<DecodeBoxes, DecodeBoxes::kNumbers>,
-                                dense_except<DecodeBoxes::kNumbers>, prepare_decoding};
-const Kernel kSelectBoxesKernel{"select boxes", accepts<SelectBoxes, SelectBoxes::kScores>,
-                                dense_except<SelectBoxes::kScores, SelectBoxes::kObjectness>, prepare_selection};
+Graph fuse_box_decoding(const Graph& graph) {
+  return Rewriter::apply(graph, [](Rewriter& rewriter, const Node& node, const Values& inputs) -> Values {
+    const auto* select = node.op.as<SelectBoxes>();
+    const Node* decode =
+        select != nullptr ? rewriter.sole_producer<DecodeBoxes>(node.inputs[SelectBoxes::kBoxes]) : nullptr;
+    if (decode == nullptr || rewriter.target.dtype(decode->inputs[DecodeBoxes::kNumbers]) != DType::F32) return {};
+    const Values& raw = decode->inputs;
+    return rewriter.target.add_many(
+        DecodeAndSelect{*decode->op.as<DecodeBoxes>(), *select},
+        {raw[DecodeBoxes::kNumbers], inputs[SelectBoxes::kScores], optional_at(inputs, SelectBoxes::kObjectness),
+         raw[DecodeBoxes::kPriors], raw[DecodeBoxes::kFrames]});
+  });
+}
+
+const Kernel kSelectBoxesKernel{"select boxes", accepts,
+                                dense_except<SelectBoxes::kBoxes, SelectBoxes::kScores, SelectBoxes::kObjectness>,
+                                prepare_selection};
 
 }  // namespace convlite::cpu

@@ -1,5 +1,5 @@
 // Reads pictures a row at a time: the source rows are blended into one of floats, which is then resized along its
-// length.
+// length. Bilinear sampling of packed pixels is one step, which skips the pixels that it does not need.
 #include <cstring>
 
 #include "cpu/kernels.hpp"
@@ -29,12 +29,45 @@ struct Visible {
   Range source = {};               ///< The picture's columns that those read.
   const uint8_t* first = nullptr;  ///< The first channel of the first of them, in the top row.
   PixelRow resize = {};
+  bool is_bilinear = false;  ///< And interleaved.
 
   /// Each row's bytes can be blended as they lie.
   bool is_interleaved() const {
     return std::abs(picture.channel_stride) <= 1 && picture.pixel_stride > 2 * std::abs(picture.channel_stride) &&
            picture.pixel_stride <= kWidestPixel;
   }
+  /// Of an interleaved row: its first byte's offset from `first`, and the bytes up to its last.
+  int64_t lowest_byte() const { return std::min<int64_t>(0, 2 * picture.channel_stride); }
+  int64_t row_bytes() const {
+    return (source.size() - 1) * picture.pixel_stride + 2 * std::abs(picture.channel_stride) + 1;
+  }
+};
+
+/// The picture's rows that make one of the result.
+class SourceRows {
+ public:
+  SourceRows(const Visible& part, ops::Sampling sampling, int64_t placed_row)
+      : part_(part),
+        taps_(sampling, placed_row, part.picture.height, part.picture.placed_height),
+        total_(total_weight(taps_)),
+        skip_(ops::Taps(sampling, placed_row + 1, part.picture.height, part.picture.placed_height).first -
+              taps_.first) {}
+
+  int count() const { return taps_.count; }
+  /// Past the last, a row that weighs nothing.
+  ByteRow row(int tap, int64_t offset) const {
+    const int64_t y = taps_.first + std::min(tap, taps_.count - 1);
+    const auto address = [&](int64_t at) {
+      return part_.first + std::min(at, part_.picture.height - 1) * part_.picture.row_stride + offset;
+    };
+    return {address(y), tap < taps_.count ? taps_.weight(tap) / total_ : 0, address(y + skip_)};
+  }
+
+ private:
+  const Visible& part_;
+  ops::Taps taps_;
+  float total_;
+  int64_t skip_;  // Shrinking skips rows, which the processor's own prefetching does not follow.
 };
 
 class PictureReader {
@@ -64,8 +97,10 @@ class PictureReader {
       const int64_t cycles = part.source.size() + op_.width * (2 + part.resize.taps);
       machine_.team.for_ranges(op_.height, cycles, [&](int64_t begin, int64_t end, int seat) {
         for (int64_t y = begin; y < end; ++y) {
-          make_row(part, y, blended_.in(call, seat), resized_.in(call, seat));
-          store(resized_.in(call, seat), call.output<float>() + index * result_.strides[0] + y * result_.strides[2]);
+          float* const to = call.output<float>() + index * result_.strides[0] + y * result_.strides[2];
+          const bool is_direct = part.is_bilinear && op_.channels == kColours && result_.pixel_pitch() == kColours;
+          make_row(call, seat, part, y, is_direct ? to : resized_.in(call, seat));
+          if (!is_direct) store(resized_.in(call, seat), to);
         }
       });
     }
@@ -111,36 +146,25 @@ class PictureReader {
                    scale_,
                    shift_,
                    nullptr};
+    part.is_bilinear = part.is_interleaved() && most == 2 && op_.sampling <= ops::Sampling::Linear;
     return part;
   }
 
-  void blend_rows(const Visible& part, int64_t placed_row, float* blended) const {
+  void blend_rows(const Visible& part, const SourceRows& rows, float* blended) const {
     const ops::PictureRow& picture = part.picture;
-    const auto taps_at = [&](int64_t y) { return ops::Taps(op_.sampling, y, picture.height, picture.placed_height); };
-    const ops::Taps taps = taps_at(placed_row);
-    const float total = total_weight(taps);
-    // Shrinking skips rows, which the processor's own prefetching does not follow.
-    const int64_t skip = taps_at(placed_row + 1).first - taps.first;
-    const auto row = [&](int tap, int64_t offset) {
-      const int64_t y = taps.first + std::min(tap, taps.count - 1);
-      const auto address = [&](int64_t at) {
-        return part.first + std::min(at, picture.height - 1) * picture.row_stride + offset;
-      };
-      return ByteRow{address(y), tap < taps.count ? taps.weight(tap) / total : 0, address(y + skip)};
-    };
     if (part.is_interleaved()) {
-      const int64_t lowest = std::min<int64_t>(0, 2 * picture.channel_stride);
-      const int64_t count = (part.source.size() - 1) * picture.pixel_stride + 2 * std::abs(picture.channel_stride) + 1;
-      for (int tap = 0; tap < taps.count; tap += 2) {
-        machine_.simd.vision.blend_bytes(row(tap, lowest), row(tap + 1, lowest), tap > 0, count, blended);
+      const int64_t lowest = part.lowest_byte();
+      const int64_t count = part.row_bytes();
+      for (int tap = 0; tap < rows.count(); tap += 2) {
+        machine_.simd.vision.blend_bytes(rows.row(tap, lowest), rows.row(tap + 1, lowest), tap > 0, count, blended);
       }
       std::fill_n(blended + count, kColours, 0.0F);
       return;
     }
     std::fill_n(blended, part.source.size() * kColours + 1, 0.0F);
-    for (int tap = 0; tap < taps.count; ++tap) {
+    for (int tap = 0; tap < rows.count(); ++tap) {
       for (int64_t channel = 0; channel < kColours; ++channel) {
-        const ByteRow source = row(tap, channel * picture.channel_stride);
+        const ByteRow source = rows.row(tap, channel * picture.channel_stride);
         for (int64_t x = 0; x < part.source.size(); ++x) {
           blended[x * kColours + channel] += source.weight * float(source.data[x * picture.pixel_stride]);
         }
@@ -148,18 +172,24 @@ class PictureReader {
     }
   }
 
-  void make_row(const Visible& part, int64_t y, float* blended, float* resized) const {
+  void make_row(const Call& call, int seat, const Visible& part, int64_t y, float* resized) const {
     const auto fill = [&](int64_t begin, int64_t end) {
       for (int64_t x = begin; x < end; ++x) {
         for (int64_t c = 0; c < kColours; ++c) resized[x * kColours + c] = op_.fill * scale_[c] + shift_[c];
       }
     };
     if (y < part.rows.begin || y >= part.rows.end) return fill(0, op_.width);
-    blend_rows(part, y - part.picture.top, blended);
+    const SourceRows rows(part, op_.sampling, y - part.picture.top);
     PixelRow row = part.resize;
-    row.in = blended;
     row.out = resized + part.columns.begin * kColours;
-    machine_.simd.vision.resize_row(row);
+    if (part.is_bilinear) {
+      machine_.simd.vision.sample_row(rows.row(0, part.lowest_byte()), rows.row(1, part.lowest_byte()),
+                                      part.row_bytes(), row);
+    } else {
+      blend_rows(part, rows, blended_.in(call, seat));
+      row.in = blended_.in(call, seat);
+      machine_.simd.vision.resize_row(row);
+    }
     fill(0, part.columns.begin);
     fill(part.columns.end, op_.width);
   }

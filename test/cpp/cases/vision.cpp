@@ -76,6 +76,15 @@ Case selecting(const std::string& name, const ops::SelectBoxes& op, const Shape&
           }};
 }
 
+Values decode_and_select(Maker& make) {
+  Graph& graph = make.graph;
+  const Value numbers = build::transpose(graph, make.input({2, 4, 90}, -2, 2), {0, 2, 1});
+  const Value priors = graph.add_constant(make.random({DType::F32, {90, ops::kPriorColumns}}, 0, 1));
+  const Value boxes =
+      graph.add(ops::DecodeBoxes{ops::DecodeBoxes::Size::Exponential, true}, {numbers, priors, frames(make)});
+  return graph.add_many(ops::SelectBoxes{.capacity = 200, .overlap = 1}, {boxes, make.input({2, 90, 3}, -1, 1)});
+}
+
 Cases cases() {
   using Size = ops::DecodeBoxes::Size;
   const ops::SelectBoxes yolo{.capacity = 200, .logistic_scores = true, .logistic_objectness = true};
@@ -92,6 +101,7 @@ Cases cases() {
       decoding("decode_exponential", {Size::Exponential, true}),
       decoding("decode_square", {Size::Square}),
       decoding("decode_corners", {Size::Corner}),
+      {"decode_and_select", decode_and_select},
       selecting("select_yolo", yolo, {3, 300, 5}, Scores::WithObjectness),
       selecting("select_distance_iou", {300, 0.25F, 0.1F, 0.6F}, {2, 130, 3}, Scores::WithObjectness),
       selecting("select_ungated", {.capacity = 90, .threshold = 0.05F, .objectness_gates = false}, {1, 33, 2},
