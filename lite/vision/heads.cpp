@@ -205,7 +205,8 @@ Candidates read_centernet(const HeadInputs& in, const Settings& settings) {
   return found;
 }
 
-Candidates read_detr(const HeadInputs& in) {
+Candidates read_detr(HeadInputs in) {
+  if (in.outputs.size() > 2) in.outputs.resize(2);  // Transformers' models go on to give their hidden states.
   Candidates found = scores_and_boxes(in);
   // The last class stands for no object.
   const Value probabilities = in.graph.add(ops::Softmax{2}, {found.scores});

@@ -7,6 +7,7 @@ namespace convlite::vision {
 Placement::Placement(const Settings& settings, int64_t height, int64_t width)
     : fit_(Fit(settings.choice("fit", {"stretch", "letterbox", "centre", "corner", "crop"}))),
       rounds_to_nearest_(settings.choice("rounding", {"down", "nearest"}, "down") == 1),
+      centres_to_even_(settings.choice("centring", {"down", "even"}, "down") == 1),
       height_(height),
       width_(width) {
   if (!crops()) return;
@@ -32,10 +33,11 @@ ops::Frame Placement::place(ops::PictureRow& row) const {
   const double centring = fit_ == Fit::Corner ? 0 : 0.5;
   const double top = double(height_ - row.placed_height) * centring;
   const double left = double(width_ - row.placed_width) * centring;
-  row.top = int64_t(top);
-  row.left = int64_t(left);
+  const auto whole = [&](double exact) { return centres_to_even_ ? std::nearbyint(exact) : std::trunc(exact); };
+  row.top = int64_t(whole(top));
+  row.left = int64_t(whole(left));
   // Darknet maps its boxes back as if it had placed the picture at the exact half.
-  const auto start = [&](double exact) { return fit_ == Fit::Letterbox ? exact : std::trunc(exact); };
+  const auto start = [&](double exact) { return fit_ == Fit::Letterbox ? exact : whole(exact); };
   return {float(start(left) / double(width_)), float(start(top) / double(height_)),
           float(double(row.placed_width) / double(width_)), float(double(row.placed_height) / double(height_))};
 }

@@ -8,7 +8,7 @@ namespace convlite::vision {
 
 class Placement {
  public:
-  /// Reads the "fit", "rounding" and "crop" settings, for an input of this size.
+  /// Reads the "fit", "rounding", "centring" and "crop" settings, for an input of this size.
   Placement(const Settings& settings, int64_t height, int64_t width);
 
   /// Fills in the rectangle of a row whose size is set, and returns the frame that maps results back.
@@ -21,6 +21,7 @@ class Placement {
 
   Fit fit_;
   bool rounds_to_nearest_;
+  bool centres_to_even_;
   int64_t height_;
   int64_t width_;
   double kept_share_ = 1;

@@ -13,7 +13,7 @@ struct Preset {
   std::string_view results = {};
 };
 
-constexpr std::string_view kCentreCrop = "fit=crop crop=0.875 sampling=antialiased";
+constexpr std::string_view kCentreCrop = "fit=crop crop=0.875 centring=even sampling=antialiased";
 constexpr std::string_view kUltralyticsFit = "fit=centre rounding=nearest fill=114";
 
 constexpr std::string_view kImageNetColours = "order=rgb mean=123.675,116.28,103.53 std=58.395,57.12,57.375";

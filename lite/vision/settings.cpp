@@ -10,10 +10,10 @@
 namespace convlite::vision {
 namespace {
 
-constexpr std::string_view kKeys[] = {"preset",    "names",    "pictures",    "size",       "fit",     "crop",
-                                      "rounding",  "sampling", "fill",        "order",      "mean",    "std",
-                                      "outputs",   "scores",   "top",         "head",       "labels",  "classes",
-                                      "threshold", "overlap",  "suppression", "diou_power", "strides", "variances"};
+constexpr std::string_view kKeys[] = {
+    "preset",  "names",     "pictures", "size",        "fit",        "crop",    "rounding", "centring", "sampling",
+    "fill",    "order",     "mean",     "std",         "outputs",    "scores",  "top",      "head",     "labels",
+    "classes", "threshold", "overlap",  "suppression", "diou_power", "strides", "variances"};
 /// These end in the number of the output or level that they describe, as "anchors.0" does.
 constexpr std::string_view kNumberedKeys[] = {"layer",   "anchors", "scale_x_y", "new_coords",
                                               "softmax", "sqrt",    "side",      "num"};

@@ -47,6 +47,8 @@ def test_sampling_of_a_batch_of_mixed_sizes(device, sampling):
         ({"fit": "centre", "rounding": "nearest"}, (59, 100), (19, 32), (2, 0)),
         ({"fit": "corner"}, (100, 72), (24, 17), (0, 0)),
         ({"fit": "crop"}, (50, 100), (24, 48), (0, -8)),
+        ({"fit": "crop", "centring": "even"}, (48, 94), (24, 47), (0, -8)),
+        ({"fit": "crop"}, (48, 94), (24, 47), (0, -7)),
         ({"fit": "crop", "crop": 0.8}, (100, 80), (50, 40), (-13, -4)),
     ],
 )
