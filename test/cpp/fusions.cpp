@@ -4,8 +4,7 @@
 #include <numbers>
 
 #include "graph/expr.hpp"
-#include "graph/passes/passes.hpp"
-#include "operator_names.hpp"
+#include "operators_left.hpp"
 #include "ops/conv.hpp"
 
 namespace convlite::test {
@@ -30,7 +29,7 @@ std::string left_of(Expr (*formula)(Expr)) {
   Constants constants;
   Graph graph(constants);
   graph.set_outputs({formula(conv({graph, graph.add_input({DType::F32, {2, 4, 6, 6}})})).value()});
-  return operator_names(passes::optimise(graph, std::nullopt, [](DType dtype) { return dtype; }));
+  return operators_left(graph);
 }
 
 TEST(Fusions, Activations) {
@@ -61,11 +60,6 @@ TEST(Fusions, AcrossViews) {
   EXPECT_EQ(left_of([](Expr x) { return (x.move_axis(1, 3) * ones(x, {4})).merge(1, 3).apply(Function::Relu); }),
             "Conv");
   EXPECT_EQ(left_of([](Expr x) { return matmul(x * 0.25, x.move_axis(2, 3) / 2); }), "Conv MatMul");
-}
-
-TEST(Fusions, QuantisedRoundTrip) {
-  EXPECT_EQ(left_of([](Expr x) { return ((x / 0.1).apply(Function::Round) + 7).cast(DType::I8).cast(DType::F32) - 7; }),
-            "Conv Unary");
 }
 
 }  // namespace

@@ -67,8 +67,9 @@ class Fuser {
       return fused ? fused : fuse_residual(node.inputs[1], inputs[0]);
     }
     const size_t moved = moved_inputs(source_, node);
-    if (moved == 0) return {};
-    return graph_.dtype(inputs[0]) == DType::I8 ? move_unsigned(op, inputs, moved) : move_integers(op, inputs, moved);
+    if (moved == 0 && op.as<ops::Pool>() == nullptr) return {};
+    return graph_.dtype(inputs[0]) == DType::I8 ? move_unsigned(op, inputs, std::max<size_t>(moved, 1))
+                                                : move_integers(op, inputs, moved);
   }
 
  private:

@@ -19,7 +19,4 @@ Graph fuse_integers(const Graph& graph, const Accepts& accepts);
 /// Makes one `Lookup` of the element-wise operators that lead from one 8-bit tensor to another.
 Graph tabulate_functions(const Graph& graph);
 
-/// Writes `Quantise` and `Dequantise` out as arithmetic.
-Graph quantise_in_floats(const Graph& graph);
-
 }  // namespace convlite::passes

@@ -18,9 +18,8 @@ bool has_integer_activations(const Graph& graph) {
 
 Graph optimise(const Graph& graph, std::optional<DType> precision, const ComputeType& compute_type,
                const Accepts& accepts, const Accepts& keeps_transposed) {
-  const bool in_integers = accepts && has_integer_activations(graph);
-  Graph result = in_integers ? keep_integer_weights(graph)
-                             : skip_integer_round_trips(quantise_in_floats(dequantise_weights(graph)));
+  const bool in_integers = has_integer_activations(graph);
+  Graph result = in_integers ? keep_integer_weights(graph) : dequantise_weights(graph);
   result = lift_over_views(fuse_padding(fuse_formulas(result)));
   result = products_to_convolutions(sink_transposes(fuse_epilogues(result)));
   if (in_integers) result = tabulate_functions(dequantise_weights(fuse_integers(result, accepts)));

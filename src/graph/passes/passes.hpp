@@ -29,8 +29,8 @@ Graph apply_precision(const Graph& graph, std::optional<DType> precision, const 
 /// floats. It must have kernels for `Quantise` to U8, `Dequantise` from U8, and `Lookup`.
 using Accepts = std::function<bool(const Problem& problem)>;
 
-/// All of the above, in order. Without `accepts`, a quantised model runs wholly in floats.
+/// All of the above, in order.
 Graph optimise(const Graph& graph, std::optional<DType> precision, const ComputeType& compute_type,
-               const Accepts& accepts = {}, const Accepts& keeps_transposed = {});
+               const Accepts& accepts, const Accepts& keeps_transposed = {});
 
 }  // namespace convlite::passes

@@ -9,9 +9,6 @@ namespace convlite::passes {
 /// Moves numbers that scale a product's operands, as in attention, after the product.
 Graph fuse_formulas(const Graph& graph);
 
-/// Keeps a tensor that is quantised only to be dequantised in floats: it is clipped and rounded.
-Graph skip_integer_round_trips(const Graph& graph);
-
 /// Moves activations and arithmetic ahead of the transposes and reshapes that part them from a product or a norm.
 Graph lift_over_views(const Graph& graph);
 

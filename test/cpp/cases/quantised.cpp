@@ -1,8 +1,7 @@
 // Quantised networks must give the same bits in integers as in floats, and end up as few operators.
 #include <gtest/gtest.h>
 
-#include "graph/passes/passes.hpp"
-#include "operator_names.hpp"
+#include "operators_left.hpp"
 #include "quantised_graphs.hpp"
 
 namespace convlite::test {
@@ -28,9 +27,7 @@ TEST(Fusions, QuantisedNetworks) {
     Graph graph(constants);
     GraphMaker make(graph);
     graph.set_outputs(network.build(make));
-    const Graph optimised =
-        passes::optimise(graph, std::nullopt, [](DType dtype) { return dtype; }, [](const Problem&) { return true; });
-    EXPECT_EQ(operator_names(optimised), network.fused) << network.name;
+    EXPECT_EQ(operators_left(graph), network.fused) << network.name;
   }
 }
 
