@@ -1,6 +1,7 @@
 // Pools in any number of dimensions, and the operators that undo a window.
 #include "formats/onnx/operators/windows.hpp"
 #include "ops/indexing.hpp"
+#include "ops/quantisation.hpp"
 #include "ops/spatial.hpp"
 
 namespace convlite::onnx {
@@ -62,9 +63,11 @@ Expr positions_of_maxima(const Pooling& pooling, Expr x, bool column_major) {
 Formula max_pool(NodeSpec& node) {
   const bool column_major = node.flag("storage_order");
   return [=, pooling = Pooling(node), wants_indices = node.output_count > 1](const Operands& in) -> Results {
-    const Expr x = is_float(in[0].dtype()) ? in[0] : in[0].cast(DType::F32);
+    const Expr x = is_float(in[0].dtype()) || ops::is_byte(in[0].dtype()) ? in[0] : in[0].cast(DType::F32);
     return {pooling(Kind::Max, x).cast(in[0].dtype()),
-            wants_indices ? positions_of_maxima(pooling, x.widened(), column_major) : Expr{}};
+            wants_indices
+                ? positions_of_maxima(pooling, is_float(x.dtype()) ? x.widened() : x.cast(DType::F32), column_major)
+                : Expr{}};
   };
 }
 

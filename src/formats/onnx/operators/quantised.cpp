@@ -1,5 +1,7 @@
 // The quantised operators. The QLinear ones are read as their float operator between a dequantisation and a
 // quantisation, which the passes then fuse as they do any such pair.
+#include "formats/onnx/operators/quantised.hpp"
+
 #include "formats/onnx/operators/windows.hpp"
 #include "ops/integer.hpp"
 
@@ -19,11 +21,6 @@ struct Granularity {
     return (parameter.rank() == 1 ? parameter.along(x.axis(axis), x.rank()) : parameter).expand(x.shape());
   }
 };
-
-bool is_zero(Expr zero_point) {
-  return !zero_point ||
-         (zero_point.constant() != nullptr && std::ranges::count(zero_point.integers(), 0) == zero_point.count());
-}
 
 bool is_constant_or_absent(Expr parameter) { return !parameter || parameter.constant() != nullptr; }
 
@@ -90,37 +87,6 @@ Results dynamic_quantize_linear(const Operands& in) {
   const Expr scale = select(equal(range, 0), 1, range / 255);
   const Expr zero_point = (0 - low / scale).apply(Function::Round).cast(DType::U8);
   return {quantised(in[0], scale, zero_point, DType::U8), scale, zero_point};
-}
-
-/// In int32, less the zero point, which is one number or applies along `axis`.
-Expr centred(Expr x, Expr zero_point, int axis) {
-  x = x.cast(DType::I32);
-  if (is_zero(zero_point)) return x;
-  zero_point = zero_point.cast(DType::I32);
-  return x - (zero_point.count() == 1  ? zero_point.reshape({})
-              : zero_point.rank() == 1 ? zero_point.along(axis, x.rank())
-                                       : zero_point);
-}
-
-Results mat_mul_integer(const Operands& in) { return matmul(centred(in[0], in[2], -2), centred(in[1], in[3], -1)); }
-
-/// Float sums would not be exact, so this multiplies the unfolded input in integers.
-Formula conv_integer(NodeSpec& node) {
-  return [spec = WindowSpec(node), groups = node.integer("group", 1)](const Operands& in) {
-    const Expr weight = centred(in[1], in[3], 0);
-    require(weight.rank() > 2 && groups > 0, "weight ", weight.shape(),
-            " must have at least 3 axes, and group be positive");
-    const WindowAxes axes = spec.over(in[0], weight.shape().sub(2, weight.rank()));
-    Expr columns = centred(in[0], in[2], 1);
-    for (int axis = 2; axis < columns.rank(); ++axis) {
-      const ops::WindowAxis& window = axes[axis - 2];
-      columns =
-          window_taps(columns, axis, window, window.output_size(columns.size(axis)), 0).move_axis(axis, 2).merge(1, 3);
-    }
-    const Expr filters = weight.merge(1, weight.rank()).split(0, {groups, weight.size(0) / groups});
-    const Expr y = matmul(filters, columns.merge(2, columns.rank()).split(1, {groups, columns.size(1) / groups}));
-    return y.reshape(columns.shape().with(1, weight.size(0)));
-  };
 }
 
 /// An int32 bias has the product of its operands' scales.
@@ -195,6 +161,11 @@ constexpr auto kRows = std::to_array<Row>({
 });
 
 }  // namespace
+
+bool is_zero(Expr zero_point) {
+  return !zero_point ||
+         (zero_point.constant() != nullptr && std::ranges::count(zero_point.integers(), 0) == zero_point.count());
+}
 
 Rows quantised_rows() { return kRows; }
 
