@@ -22,7 +22,8 @@ Format format(const Problem& problem, int index) {
   if (!is_integer_conv(problem)) return {is_stem ? Format::Any : Format::ChannelsLast};
   // Bytes in other layouts are copied in whole rows, which would be wasteful around sparse windows.
   const auto is_dense = [](const ops::WindowAxis& axis) { return axis.dilation == 1 && axis.stride <= 2 * axis.size; };
-  return is_stem && is_dense(conv.window.y) && is_dense(conv.window.x) ? Format{} : Format{Format::ChannelsLast, kQuad};
+  const bool takes_any = is_stem && is_dense(conv.window.y) && is_dense(conv.window.x);
+  return takes_any ? Format{.order = Format::RowMajor, .required = false} : Format{Format::ChannelsLast, kQuad};
 }
 
 /// Whether bfloat16 was asked for, or is the model's own type, and the channels pair up.
@@ -44,10 +45,11 @@ Launch prepare(const Problem& problem, Workshop& workshop) {
 std::vector<Algorithm> algorithms_by_cost(const Problem& problem, const Machine& machine) {
   const Geometry geometry = direct_geometry(problem, false);
   const Routines& simd = machine.simd;
-  if (is_integer_conv(problem)) return {{.cycles = direct_cycles(geometry, simd)}};
+  if (is_integer_conv(problem)) return {{.cycles = direct_cycles(geometry, simd, simd.matrix_speed)}};
   const bool in_pairs = suits_pairs(problem, machine);
   std::vector<Algorithm> algorithms{
-      {.in_pairs = in_pairs, .cycles = direct_cycles(geometry, simd) / (in_pairs ? 2 : 1)}};
+      {.in_pairs = in_pairs,
+       .cycles = in_pairs ? direct_cycles(geometry, simd, simd.matrix_speed) / 2 : direct_cycles(geometry, simd)}};
   const auto& [small, large, wide] = simd.winograd;
   for (Algorithm algorithm : {Algorithm{&small}, {&large}, {&large, true}, {&wide}}) {
     if (!suits_winograd(geometry, *algorithm.winograd)) continue;

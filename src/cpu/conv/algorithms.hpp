@@ -19,7 +19,7 @@ Launch prepare_convolution(const Problem& problem, Workshop& workshop, const Alg
 /// With each pair of bfloat16 input channels, or each quad of 8-bit ones, counted as one.
 Geometry direct_geometry(const Problem& problem, bool in_pairs);
 Launch prepare_direct(const Problem& problem, Workshop& workshop, bool in_pairs);
-double direct_cycles(const Geometry& geometry, const Routines& simd);
+double direct_cycles(const Geometry& geometry, const Routines& simd, int speed = 1);
 
 bool suits_winograd(const Geometry& geometry, const Winograd& transforms);
 Launch prepare_winograd(const Problem& problem, Workshop& workshop, const Algorithm& algorithm);

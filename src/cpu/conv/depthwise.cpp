@@ -70,7 +70,8 @@ class IntegerRows {
         most_outputs_(outputs_that_fit()),
         zero_row_((geometry_.in.width - 1) * geometry_.in.pixel_step + most_channels_,
                   problem.op.as<ops::IntegerConv>()->input_zero),
-        quads_(scratch_bytes, quad_rows_ * columns_for(most_outputs_) * most_channels_, machine.team.size()) {}
+        quads_(scratch_bytes, quad_rows_ * columns_for(most_outputs_ + kStrip) * most_channels_ + kWidestPanel,
+               machine.team.size()) {}
 
   PackedFilters::Form form() const { return form_; }
 
@@ -93,7 +94,7 @@ class IntegerRows {
   int64_t outputs_that_fit() const {
     constexpr int64_t kLevel1Quads = 4096;
     const int64_t fitting = kLevel1Quads / (quad_rows_ * most_channels_ * geometry_.conv.window.x.stride);
-    return std::min(round_up(std::max<int64_t>(fitting, 1), 8), geometry_.out.width);
+    return std::min(round_up(std::max<int64_t>(fitting, 1), kStrip), geometry_.out.width);
   }
 
   void compute_piece(const Call& call, const float* filters, int64_t row, Range outputs, Range channels,

@@ -8,9 +8,10 @@ namespace {
 
 int64_t depth_of(const Geometry& geometry) { return geometry.conv.window.taps() * geometry.group_inputs(); }
 
-Workload workload_of(const Geometry& geometry) {
+Workload workload_of(const Geometry& geometry, int speed) {
   const ops::Window& window = geometry.conv.window;
-  Workload work{.rows = geometry.out.pixels(), .depth = depth_of(geometry), .row_floats = geometry.in.channels};
+  Workload work{
+      .rows = geometry.out.pixels(), .depth = depth_of(geometry), .row_floats = geometry.in.channels, .speed = speed};
   if (geometry.conv.kind == ops::Conv::Kind::Deformable) {
     work.row_floats *= window.taps();
     work.row_cycles = double(work.row_floats) / 4;
@@ -46,7 +47,11 @@ class Floats {
             }};
   }
 
+  int speed() const { return in_pairs_ ? simd_.matrix_speed : 1; }
+
+  /// Tiles cannot start from partial sums.
   Reduction reduction(const Shape& window, const Shape& strides) const {
+    if (speed() > 1) return {simd_.pairs.multiply, window, strides, window.count()};
     return {in_pairs_ ? simd_.pairs.multiply : simd_.multiply, window, strides};
   }
 
@@ -71,6 +76,7 @@ class Quads {
       : simd_(simd), finish_(problem), form_(finish_.form(simd, problem.input(ops::kWeight).shape, 1)) {}
 
   PackedFilters::Form form() const { return form_; }
+  int speed() const { return simd_.matrix_speed; }
 
   /// In one slice, since the results have no room for partial sums.
   Reduction reduction(const Shape& window, const Shape& strides) const {
@@ -109,7 +115,7 @@ class Direct {
         elements_(problem, machine_.simd, in_pairs),
         filters_(problem, workshop, {machine_.simd, geometry_.conv.groups, geometry_.group_outputs()}, elements_.form(),
                  scratch_bytes_),
-        tiling_(machine_, filters_.panels(), workload_of(geometry_)),
+        tiling_(machine_, filters_.panels(), workload_of(geometry_, elements_.speed())),
         loader_(choose_loader(problem, geometry_, machine_.simd, in_pairs, tiling_.block_rows())),
         reduction_(
             elements_.reduction({geometry_.conv.window.y.size, geometry_.conv.window.x.size, geometry_.group_inputs()},
@@ -167,10 +173,10 @@ Launch prepare_direct(const Problem& problem, Workshop& workshop, bool in_pairs)
                                   : launch<Direct<Floats>>(problem, workshop, in_pairs);
 }
 
-double direct_cycles(const Geometry& geometry, const Routines& simd) {
+double direct_cycles(const Geometry& geometry, const Routines& simd, int speed) {
   const double weights =
       double(depth_of(geometry)) * double(geometry.conv.groups * round_up(geometry.group_outputs(), simd.lanes));
-  return overlapped_cycles(multiply_cycles(simd, double(geometry.out.pixels()) * weights), weights);
+  return overlapped_cycles(multiply_cycles(simd, double(geometry.out.pixels()) * weights) / speed, weights);
 }
 
 }  // namespace convlite::cpu

@@ -16,7 +16,7 @@ Finish::Finish(const ops::Epilogue& epilogue, bool routine_adds)
 }
 
 Reduction::Reduction(Multiply routine, const Shape& window, const Shape& strides, int64_t deepest)
-    : routine_(routine), slices_(1) {
+    : routine_(routine), channels_(window[2]), slices_(1) {
   const int64_t depth = window.count();
   const int64_t slice_depth = ceil_div(depth, ceil_div(depth, deepest));
   for_each_index(window, [&](const Shape& at) {
@@ -55,7 +55,8 @@ void Reduction::compute(const Routines& simd, const LeftRows& left, const Panel&
             .out = out,
             .extent = extent,
             .clamp = finish.clamp(),
-            .next_b = next},
+            .next_b = next,
+            .grain = channels_},
            panel.width);
   finish.apply(simd, residual, out, extent);
 }

@@ -61,6 +61,7 @@ class Reduction {
     int64_t depth = 0;
   };
   Multiply routine_;
+  int64_t channels_;
   std::vector<Slice> slices_;
 };
 

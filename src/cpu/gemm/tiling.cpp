@@ -12,7 +12,7 @@ constexpr double kTaskCycles = 16000;
 Tiling::Tiling(const Machine& machine, const Panels& panels, const Workload& work)
     : rows_(work.rows), panels_(panels.count()) {
   const double weights = double(work.depth) * double(panels.total_width());
-  const double row_multiplies = multiply_cycles(machine.simd, weights);
+  const double row_multiplies = multiply_cycles(machine.simd, weights) / work.speed;
   // Rows, unlike weights, are not fetched ahead.
   const double row_fetch = work.row_cycles + 2 * double(work.row_floats) * kCyclesToFetchFloat;
   const int threads =

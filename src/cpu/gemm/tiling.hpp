@@ -12,6 +12,7 @@ struct Workload {
   int64_t row_floats;       ///< What a row occupies in cache.
   double row_cycles = 0;    ///< To make a row ready, besides fetching it.
   int64_t least_rows = 48;  ///< In a block: enough for the multiplies to hide the fetching of a panel.
+  int speed = 1;            ///< Of the multiplies, against those of the vector units.
 };
 
 class Tiling {

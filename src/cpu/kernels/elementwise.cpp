@@ -21,6 +21,9 @@ void copy_block(const Routines& simd, const Blocks& blocks, Extent extent) {
   if (byte_size(to.dtype) == sizeof(float) && to.step == 1) {
     return simd.copy({from.row<const float>(0), from.pitch}, from.step, {to.row<float>(0), to.pitch}, extent);
   }
+  if (byte_size(to.dtype) == 1 && to.step == 1) {
+    return simd.bytes.copy({from.row<const uint8_t>(0), from.pitch}, from.step, {to.row<uint8_t>(0), to.pitch}, extent);
+  }
   with_bits(to.dtype, [&]<class T>(T) {
     const int64_t run = from.step == 1 && to.step == 1 ? extent.columns : 0;
     for (int64_t row = 0; row < extent.rows; ++row) {

@@ -11,12 +11,9 @@ using Blocks = BlockLoop::Blocks;
 /// As `Staged`, for a block of bytes.
 class StagedBytes {
  public:
-  ByteSource read(const Block& block, Extent extent) {
+  ByteSource read(const Routines& simd, const Block& block, Extent extent) {
     if (block.step == 1) return {block.row<const uint8_t>(0), block.pitch};
-    for (int64_t row = 0; row < extent.rows; ++row) {
-      for (int64_t column = 0; column < extent.columns; ++column)
-        buffer_[row * extent.columns + column] = block.row<const uint8_t>(row)[column * block.step];
-    }
+    simd.bytes.copy({block.row<const uint8_t>(0), block.pitch}, block.step, {buffer_, extent.columns}, extent);
     return {buffer_, extent.columns};
   }
   ByteSink open(const Block& block, Extent extent) {
@@ -53,7 +50,7 @@ Launch prepare_dequantise(const Problem& problem, Workshop& workshop) {
     if (transposes) std::swap(extent.rows, extent.columns);
     StagedBytes in;
     Staged out;
-    simd.bytes.dequantise(in.read(from, extent), grid, out.open(to, extent), extent);
+    simd.bytes.dequantise(in.read(simd, from, extent), grid, out.open(to, extent), extent);
     out.flush(simd, to, extent);
   });
 }
@@ -66,7 +63,7 @@ Launch prepare_lookup(const Problem& problem, Workshop& workshop) {
   return launch_blocks(data, workshop, 1, [table](const Routines& simd, const Blocks& blocks, Extent extent) {
     StagedBytes in;
     StagedBytes out;
-    simd.bytes.lookup(table.data(), in.read(blocks[1], extent), out.open(blocks[0], extent), extent);
+    simd.bytes.lookup(table.data(), in.read(simd, blocks[1], extent), out.open(blocks[0], extent), extent);
     out.flush(blocks[0], extent);
   });
 }

@@ -16,6 +16,7 @@ inline constexpr ByteRoutines kByteRoutines{
     .interleave = interleave,
     .largest = largest,
     .lookup = lookup,
+    .copy = copy_spaced_bytes,
     .quantise = quantise,
     .dequantise = dequantise,
 };

@@ -33,6 +33,22 @@ inline void lookup(const uint8_t* table, ByteSource in, ByteSink out, Extent ext
   }
 }
 
+/// Steps of one and two are fast: space-to-depth gives the latter.
+inline void copy_spaced_bytes(ByteSource in, int64_t step, ByteSink out, Extent extent) {
+  if (step == 1) return copy_bytes(in, out, joined(extent, in.pitch, out.pitch));
+  // Vectors leave out the last column, past which they would read.
+  const int64_t in_vectors = step == 2 ? extent.columns - 1 : 0;
+  for_each_byte_vector({extent.rows, in_vectors}, [=](int64_t row, int64_t column, auto tag) CONVLITE_LAMBDA {
+    decltype(hn::Zero(tag)) even;
+    decltype(hn::Zero(tag)) odd;
+    hn::LoadInterleaved2(tag, in.data + row * in.pitch + 2 * column, even, odd);
+    hn::StoreU(even, tag, out.data + row * out.pitch + column);
+  });
+  for (int64_t row = 0; row < extent.rows; ++row, in.data += in.pitch, out.data += out.pitch) {
+    for (int64_t column = in_vectors; column < extent.columns; ++column) out.data[column] = in.data[column * step];
+  }
+}
+
 /// `steps` takes a vector of reals to the grid's steps.
 template <class Steps>
 HWY_INLINE void quantise_steps(Source in, int32_t zero_point, ByteSink out, Extent extent, const Steps& steps) {

@@ -6,8 +6,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace convlite::cpu::HWY_NAMESPACE {
 
-inline constexpr int kStrip = 8;
-
 /// A bit for each of `count` columns, `spacing` apart from `first`, that lies inside the input.
 HWY_INLINE uint32_t columns_inside(int64_t first, int64_t spacing, int count, int64_t width) {
   int begin = 0;
@@ -16,65 +14,108 @@ HWY_INLINE uint32_t columns_inside(int64_t first, int64_t spacing, int count, in
   return (1U << count) - (1U << begin);
 }
 
-/// Adds `kTaps` taps of one kernel row, whose windows start `kStep` columns apart.
-template <class Dot, int kTaps, int kStep>
-HWY_INLINE void add_taps(const float* in, int64_t pitch, uint32_t inside, const Part& lanes, const float* filter,
-                         Vector (&sums)[kStrip][1]) {
-  Vector weights[kTaps];
-  CONVLITE_UNROLL for (int tap = 0; tap < kTaps; ++tap) weights[tap] = load(filter + tap * kLanes);
+/// Adds `kTaps` taps of one kernel row, whose windows start `kStep` columns apart. The filters of one vector of
+/// channels are `filter_pitch` from the next's.
+template <class Dot, int kTaps, int kStep, int kVectors, class Lanes>
+HWY_INLINE void add_taps(const float* in, int64_t pitch, uint32_t inside, const Lanes& lanes, const float* filter,
+                         int64_t filter_pitch, Vector (&sums)[kStrip][kVectors]) {
+  Vector weights[kTaps][kVectors];
+  CONVLITE_UNROLL for (int tap = 0; tap < kTaps; ++tap) {
+    CONVLITE_UNROLL for (int v = 0; v < kVectors; ++v) weights[tap][v] = load(filter + v * filter_pitch + tap * kLanes);
+  }
   CONVLITE_UNROLL for (int column = 0; column < (kStrip - 1) * kStep + kTaps; ++column, in += pitch) {
     if (HWY_UNLIKELY((inside >> column & 1U) == 0)) continue;
-    const Vector x = lanes.load(in);
-    CONVLITE_UNROLL for (int tap = 0; tap < kTaps; ++tap) {
-      const int start = column - tap;
-      if (start >= 0 && start % kStep == 0 && start / kStep < kStrip) {
-        sums[start / kStep][0] = Dot::add(x, weights[tap], sums[start / kStep][0]);
+    CONVLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const Vector x = lanes.load(in + v * kLanes);
+      CONVLITE_UNROLL for (int tap = 0; tap < kTaps; ++tap) {
+        const int start = column - tap;
+        if (start >= 0 && start % kStep == 0 && start / kStep < kStrip) {
+          sums[start / kStep][v] = Dot::add(x, weights[tap][v], sums[start / kStep][v]);
+        }
       }
     }
   }
 }
 
-/// With one tap, it takes the kernel's columns one at a time, and so any window.
+/// The sums of a strip whose first window starts at `in`. With one tap, it takes the kernel's columns one at a time,
+/// and so any window. `inside(shift)` is `columns_inside` for the kernel's column that lies `shift` to the right.
+template <class Dot, int kTaps, int kStep, int kVectors, class Lanes, class Inside>
+HWY_INLINE void sum_strip(const DepthwiseRow& row, const float* in, const float* filters, const Lanes& lanes,
+                          const Inside& inside, Vector (&sums)[kStrip][kVectors]) {
+  constexpr int64_t kHeader = IntegerDot<Dot> ? int{kHeaderRows} : 1;
+  const int64_t filter_pitch = (kHeader + row.taps) * kLanes;
+  CONVLITE_UNROLL for (auto& output : sums) {
+    CONVLITE_UNROLL for (int v = 0; v < kVectors; ++v) output[v] = load(filters + v * filter_pitch);
+  }
+  const int64_t pitch = (kTaps == 1 ? row.stride : row.dilation) * row.in.pitch;
+  const float* filter = filters + (kHeader + row.first_tap) * kLanes;
+  for (int64_t y = 0; y < row.kernel_rows; ++y, in += row.row_pitch) {
+    for (int64_t x = 0; x < (kTaps == 1 ? row.kernel_columns : 1); ++x, filter += int64_t{kTaps} * kLanes) {
+      const int64_t shift = x * row.dilation;
+      add_taps<Dot, kTaps, kStep>(in + shift * row.in.pitch, pitch, inside(shift), lanes, filter, filter_pitch, sums);
+    }
+  }
+}
+
 template <class Dot, int kTaps, int kStep>
 void depthwise_strips(const DepthwiseRow& given) {
   const DepthwiseRow row = given;  // A copy that the stores cannot alias.
-  constexpr int64_t kHeader = IntegerDot<Dot> ? int{kHeaderRows} : 1;
   const int64_t spacing = kTaps == 1 ? row.stride : row.dilation;
   for (int64_t first = 0; first < row.extent.rows; first += kStrip) {
     const int count = int(std::min<int64_t>(kStrip, row.extent.rows - first));
     const int64_t column = row.first_column + first * row.stride;
-    const uint32_t inside = columns_inside(column, spacing, (count - 1) * kStep + kTaps, row.width);
+    const uint32_t unshifted = columns_inside(column, spacing, (count - 1) * kStep + kTaps, row.width);
+    const auto inside = [&](int64_t shift) CONVLITE_LAMBDA {
+      return shift == 0 ? unshifted : columns_inside(column + shift, spacing, count, row.width);
+    };
     const float* filters = row.filters;
-    for (int64_t channel = 0; channel < row.extent.columns;
-         channel += kLanes, filters += (kHeader + row.taps) * kLanes) {
+    for (int64_t channel = 0; channel < row.extent.columns; channel += kLanes, filters += (1 + row.taps) * kLanes) {
       const Part lanes(row.extent.columns - channel);
       Vector sums[kStrip][1];
-      CONVLITE_UNROLL for (auto& sum : sums) sum[0] = load(filters);
-      const float* in = row.in.data + column * row.in.pitch + channel;
-      const float* filter = filters + (kHeader + row.first_tap) * kLanes;
-      for (int64_t y = 0; y < row.kernel_rows; ++y, in += row.row_pitch) {
-        for (int64_t x = 0; x < (kTaps == 1 ? row.kernel_columns : 1); ++x, filter += int64_t{kTaps} * kLanes) {
-          const int64_t shift = x * row.dilation;
-          add_taps<Dot, kTaps, kStep>(in + shift * row.in.pitch, spacing * row.in.pitch,
-                                      x == 0 ? inside : columns_inside(column + shift, spacing, count, row.width),
-                                      lanes, filter, sums);
-        }
-      }
-      if constexpr (IntegerDot<Dot>) {
-        scale_sums(filters, sums);
-        if (row.bytes.steps != nullptr) {
-          alignas(64) ByteTile<kStrip, 1>::Buffer buffer;
-          const Extent extent{count, std::min<int64_t>(kLanes, row.extent.columns - channel)};
-          ByteTile<kStrip, 1>({row.bytes.steps, {}, row.bytes.out}, first, channel, extent, buffer).store(sums);
-          continue;
-        }
-      }
+      sum_strip<Dot, kTaps, kStep>(row, row.in.data + column * row.in.pitch + channel, filters, lanes, inside, sums);
       float* out = row.out.data + first * row.out.pitch + channel;
       CONVLITE_UNROLL for (int i = 0; i < kStrip; ++i, out += row.out.pitch) {
-        if (HWY_LIKELY(i < count)) lanes.store(IntegerDot<Dot> ? sums[i][0] : clamped(row.clamp, sums[i][0]), out);
+        if (HWY_LIKELY(i < count)) lanes.store(clamped(row.clamp, sums[i][0]), out);
       }
     }
   }
+}
+
+/// `kVectors` vectors of channels from `channel` on, along the whole row.
+template <class Dot, int kTaps, int kStep, int kVectors>
+HWY_INLINE void integer_strips(const DepthwiseRow& row, int64_t channel) {
+  const int64_t columns = std::min<int64_t>(int64_t{kVectors} * kLanes, row.extent.columns - channel);
+  const float* filters = row.filters + channel * (kHeaderRows + row.taps);
+  const float* in = row.in.data + row.first_column * row.in.pitch + channel;
+  for (int64_t first = 0; first < row.extent.rows; first += kStrip, in += kStrip * row.stride * row.in.pitch) {
+    const int64_t count = std::min<int64_t>(kStrip, row.extent.rows - first);
+    Vector sums[kStrip][kVectors];
+    sum_strip<Dot, kTaps, kStep>(row, in, filters, Whole(), [](int64_t) { return ~0U; }, sums);
+    scale_sums(filters, kLanes, (kHeaderRows + row.taps) * kLanes, sums);
+    if (row.bytes.steps != nullptr) {
+      alignas(64) typename ByteTile<kStrip, kVectors>::Buffer buffer;
+      ByteTile<kStrip, kVectors>({row.bytes.steps, {}, row.bytes.out}, first, channel, {count, columns}, buffer)
+          .store(sums);
+      continue;
+    }
+    const Part last(columns - int64_t{kVectors - 1} * kLanes);
+    float* out = row.out.data + first * row.out.pitch + channel;
+    CONVLITE_UNROLL for (int i = 0; i < kStrip; ++i, out += row.out.pitch) {
+      if (HWY_LIKELY(i < count)) store_row(sums[i], last, out);
+    }
+  }
+}
+
+template <IntegerDot Dot, int kTaps, int kStep>
+void depthwise_strips(const DepthwiseRow& given) {
+  const DepthwiseRow row = given;
+  int64_t channel = 0;
+  // Sums this short cost less than what is around them, which two vectors at a time halves.
+  if constexpr (kRegisters == 32 && kTaps == 3 && Dot::kRegistersEach == 1) {
+    for (; channel + kLanes < row.extent.columns; channel += int64_t{2} * kLanes)
+      integer_strips<Dot, kTaps, kStep, 2>(row, channel);
+  }
+  for (; channel < row.extent.columns; channel += kLanes) integer_strips<Dot, kTaps, kStep, 1>(row, channel);
 }
 
 template <class Dot>

@@ -57,7 +57,7 @@ HWY_INLINE void make_tile(const Product& product, int64_t first, const Part& las
     alignas(64) typename ByteTile<kRows, kVectors>::Buffer buffer;
     ByteTile<kRows, kVectors> bytes(product.bytes, first, 0, {kRows, product.extent.columns}, buffer);
     sum(sums);
-    scale_sums(product.bias, sums);
+    scale_sums(product.bias, int64_t{kVectors} * kLanes, kLanes, sums);
     if (product.bytes.steps != nullptr) return bytes.store(sums);
   } else {
     const Source addend = product.addend.from(first);
@@ -80,10 +80,7 @@ HWY_INLINE void make_tile(const Product& product, int64_t first, const Part& las
   }
   const int64_t pitch = product.out.pitch;
   float* row = product.out.data + first * pitch;
-  CONVLITE_UNROLL for (int r = 0; r < kRows; ++r, row += pitch) {
-    CONVLITE_UNROLL for (int v = 0; v < kLast; ++v) store(sums[r][v], row + v * kLanes);
-    last.store(sums[r][kLast], row + kLast * kLanes);
-  }
+  CONVLITE_UNROLL for (int r = 0; r < kRows; ++r, row += pitch) store_row(sums[r], last, row);
 }
 
 /// The rows from `first` up to `end`, which are a multiple of `kRows`.

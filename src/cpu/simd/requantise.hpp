@@ -50,12 +50,12 @@ HWY_INLINE void store_bytes(Tag tag, hn::Vec<Tag> bytes, uint8_t* to) {
   }
 }
 
-/// Makes floats of the sums. `header` is the start of a packed panel.
+/// Makes floats of the sums. The rows of `IntegerHeader` are `pitch` apart, and their vectors `step`.
 template <int kRows, int kVectors>
-HWY_INLINE void scale_sums(const float* header, Vector (&sums)[kRows][kVectors]) {
+HWY_INLINE void scale_sums(const float* header, int64_t pitch, int64_t step, Vector (&sums)[kRows][kVectors]) {
   CONVLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
-    const Vector scale = load(header + (kScaleRow * kVectors + v) * kLanes);
-    const Vector bias = load(header + (kBiasRow * kVectors + v) * kLanes);
+    const Vector scale = load(header + kScaleRow * pitch + v * step);
+    const Vector bias = load(header + kBiasRow * pitch + v * step);
     CONVLITE_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] =
         hn::MulAdd(hn::ConvertTo(Floats(), hn::BitCast(Integers(), sums[r][v])), scale, bias);
   }

@@ -92,7 +92,13 @@ struct Product {
   const float* next_b = nullptr;
   uint32_t next_divisor = 1;
   ByteResults bytes = {};
+  /// Optional. A routine that rounds a few elements' products together takes a divisor of this at a time, so that its
+  /// result does not depend on how the elements lie in runs.
+  int64_t grain = 0;
 };
+
+/// The outputs of a depthwise convolution that are summed together.
+inline constexpr int kStrip = 8;
 
 /// Evenly spaced outputs along one row of a depthwise convolution. Output i reads input columns from
 /// `first_column + i·stride` on, `dilation` apart; those outside `width` are zero.
@@ -172,12 +178,15 @@ using LookupBytes = void (*)(const uint8_t* table, ByteSource in, ByteSink out, 
 struct ByteRoutines {
   int input_shift;  ///< What the products take off each activation.
   Multiply multiply;
+  /// The input holds its padding, and may be read to the end of a whole strip and a whole vector.
   void (*depthwise)(const DepthwiseRow& row);
   /// Makes each element of the bytes at one position in four planes, whose rows are `pitch` apart.
   void (*interleave)(const std::array<const uint8_t*, 4>& planes, int64_t pitch, Sink out, Extent extent);
   /// As `Routines::blend` with `Fold::Max`.
   void (*largest)(const uint8_t* in, TapTable table, ByteSink out, Extent extent);
   LookupBytes lookup;
+  /// From rows in which the bytes are `step` apart.
+  void (*copy)(ByteSource in, int64_t step, ByteSink out, Extent extent);
   /// Unless it `divides`, it multiplies by the scale's reciprocal.
   void (*quantise)(Source in, const ops::Quantisation& grid, bool divides, ByteSink out, Extent extent);
   void (*dequantise)(ByteSource in, const ops::Quantisation& grid, Sink out, Extent extent);
@@ -190,6 +199,9 @@ struct Routines {
   Multiply multiply;
   PairRoutines pairs = {};  ///< Absent without the instructions.
   ByteRoutines bytes = {};
+  /// With matrix units: roughly how many times as fast the products of pairs and of quads are as in vectors. They then
+  /// need a bias, and rows at rising addresses.
+  int matrix_speed = 1;
   void (*depthwise)(const DepthwiseRow& row);
   std::array<Winograd, 3> winograd;
   /// For filters' gradients, where a tile of the result's gradient takes the filter's part.

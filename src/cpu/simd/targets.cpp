@@ -18,11 +18,31 @@ Routines joined(Routines floats, const ByteRoutines& bytes) {
 
 #ifdef __x86_64__
 
-/// Not every compiler's `__builtin_cpu_supports` knows it.
-bool has_avx_vnni() {
+/// For what not every compiler's `__builtin_cpu_supports` knows: EAX to EDX of a part of CPUID's leaf 7.
+std::array<unsigned, 4> extended_features(unsigned part) {
   std::array<unsigned, 4> registers{};
   auto& [eax, ebx, ecx, edx] = registers;
-  return __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) != 0 && (eax & bit_AVXVNNI) != 0;
+  __get_cpuid_count(7, part, &eax, &ebx, &ecx, &edx);
+  return registers;
+}
+
+bool has_avx_vnni() { return (extended_features(1)[0] >> 4 & 1U) != 0; }
+
+/// With its products in bfloat16 and in 8 bits, and a system that knows its registers.
+bool has_amx() {
+  constexpr unsigned kInstructions = 1U << 22 | 1U << 24 | 1U << 25;
+  constexpr unsigned kRegisters = 1U << 17 | 1U << 18;
+  if ((extended_features(0)[3] & kInstructions) != kInstructions) return false;
+  unsigned saved = 0;
+  asm("xgetbv" : "=a"(saved) : "c"(0) : "edx");
+  return (saved & kRegisters) == kRegisters;
+}
+
+Routines with_amx(Routines routines) {
+  routines.pairs.multiply = multiply_pairs_on_amx;
+  routines.bytes.multiply = multiply_quads_on_amx;
+  routines.matrix_speed = 4;
+  return routines;
 }
 
 std::vector<Target> find_targets() {
@@ -33,7 +53,9 @@ std::vector<Target> find_targets() {
   const bool vnni = avx512 && __builtin_cpu_supports("avx512vnni");
   ByteRoutines vnni_bytes = kAvx512VnniBytes;
   if (__builtin_cpu_supports("avx512vbmi")) vnni_bytes.lookup = kVbmiLookup;
-  return {{"avx512bf16", joined(kAvx512Bf16Routines, vnni_bytes), vnni && __builtin_cpu_supports("avx512bf16")},
+  const bool bf16 = vnni && __builtin_cpu_supports("avx512bf16");
+  return {{"amx", with_amx(joined(kAvx512Bf16Routines, vnni_bytes)), bf16 && has_amx()},
+          {"avx512bf16", joined(kAvx512Bf16Routines, vnni_bytes), bf16},
           {"avx512vnni", joined(kAvx512Routines, vnni_bytes), vnni},
           {"avx512", joined(kAvx512Routines, kAvx512Bytes), avx512},
           {"avxvnni", joined(kAvx2Routines, kAvxVnniBytes), avx2 && has_avx_vnni()},

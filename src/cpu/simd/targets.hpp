@@ -35,4 +35,7 @@ extern const ByteRoutines kNeonDotBytes;
 extern const ByteRoutines kBaselineBytes;
 extern const LookupBytes kVbmiLookup;
 
+void multiply_quads_on_amx(const Product& product);
+void multiply_pairs_on_amx(const Product& product);
+
 }  // namespace convlite::cpu

@@ -96,6 +96,12 @@ class Part {
   hn::Mask<Floats> mask_;
 };
 
+template <int kVectors>
+HWY_INLINE void store_row(const Vector (&row)[kVectors], const Part& last, float* to) {
+  CONVLITE_UNROLL for (int v = 0; v + 1 < kVectors; ++v) store(row[v], to + v * kLanes);
+  last.store(row[kVectors - 1], to + (kVectors - 1) * kLanes);
+}
+
 /// Calls `body(row, column, lanes)` for each vector of a block, where `lanes` is a `Whole` or a `Part`.
 template <class Body>
 HWY_INLINE void for_each_vector(Extent extent, const Body& body) {
