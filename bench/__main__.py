@@ -26,7 +26,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--device", choices=["cpu", "cuda"], default="cpu")
     add("--peers", help="with commas: onnxruntime, openvino on the CPU; cudnn, compile on the GPU; or none")
     add("--batch", type=int, default=1, help="for the rows that name none")
-    add("--precision", choices=list(results.TOLERANCES), help="likewise; by default fp32 on the CPU, fp16 on the GPU")
+    add("--precision", choices=list(results.PRECISIONS), help="likewise; by default fp32 on the CPU, fp16 on the GPU")
     add("--rounds", type=int, default=7, help="how many turns each engine gets")
     add("--threads", type=int, default=2, help="for every engine on the CPU")
     add("--avx2", action="store_true", help="hold convlite and OpenVINO to AVX2; ONNX Runtime has no such setting")
@@ -42,7 +42,7 @@ def _suite(options: argparse.Namespace) -> Suite:
         timer = functools.partial(gpu.measure, rounds=options.rounds)
         return Suite(f"Microseconds on {gpu.processor()}", gpu.ROWS, gpu.PEERS, "fp16", timer)
 
-    from . import cpu
+    from . import cpu, int8
 
     if options.avx2:
         os.environ.update(CONVLITE_CPU="avx2", ONEDNN_MAX_CPU_ISA="AVX2")
@@ -50,13 +50,14 @@ def _suite(options: argparse.Namespace) -> Suite:
     title = f"{'Starting' if options.start else 'Milliseconds'} on {options.threads} threads of {cpu.processor()}"
     peers = ("openvino",) if options.avx2 else ("onnxruntime",) if options.wide else cpu.PEERS
     timer = functools.partial(measure, threads=options.threads, rounds=options.rounds)
-    return Suite(title, cpu.WIDE_ROWS if options.wide else cpu.ROWS, peers, "fp32", timer)
+    rows = int8.ROWS if options.precision == "int8" else cpu.WIDE_ROWS if options.wide else cpu.ROWS
+    return Suite(title, rows, peers, "fp32", timer)
 
 
 def _row(text: str, batch: int, precision: str) -> Row:
     network, given_batch, given_precision = [*text.split(":", 2), "", ""][:3]
-    if not (given_batch or "1").isdigit() or (given_precision or precision) not in results.TOLERANCES:
-        sys.exit(f"{text} is not NETWORK[:BATCH[:PRECISION]] with a precision among {', '.join(results.TOLERANCES)}")
+    if not (given_batch or "1").isdigit() or (given_precision or precision) not in results.PRECISIONS:
+        sys.exit(f"{text} is not NETWORK[:BATCH[:PRECISION]] with a precision among {', '.join(results.PRECISIONS)}")
     return Row(network, int(given_batch or batch), given_precision or precision)
 
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import trained, zoo
+from . import int8, trained, zoo
 from .cpu_engines import RefusedError, Run, open_engine
 from .results import Result, Row, checked_error
 
@@ -42,15 +42,18 @@ def processor() -> str:
 
 
 def measure(row: Row, peers: Sequence[str], threads: int, rounds: int) -> list[Result]:
-    """Median milliseconds a run, after a check against ONNX Runtime in fp32."""
+    """Median milliseconds a run, after a check against ONNX Runtime."""
     path, x = _problem(row)
     engines = {}
     for name in ("convlite", *peers):
         with contextlib.suppress(RefusedError):
             engines[name] = open_engine(name, path, threads, row.precision, x.shape)
-    reference = engines.get("onnxruntime") or open_engine("onnxruntime", path, threads, "fp32", x.shape)
-    outputs = (trained.by_head(row.network, run(x)) for run in (engines["convlite"], reference))
-    error = checked_error(row._replace(precision="fp16") if x.dtype == np.float16 else row, *outputs)
+    if row.precision == "int8":
+        error = int8.checked_error(row.network, x, engines["convlite"](x))
+    else:
+        reference = engines.get("onnxruntime") or open_engine("onnxruntime", path, threads, "fp32", x.shape)
+        outputs = (trained.by_head(row.network, run(x)) for run in (engines["convlite"], reference))
+        error = checked_error(row._replace(precision="fp16") if x.dtype == np.float16 else row, *outputs)
     samples: dict[str, list[float]] = {name: [] for name in engines}
     for _ in range(rounds):
         for name, run in engines.items():
@@ -79,7 +82,7 @@ def measure_start(row: Row, peers: Sequence[str], threads: int, rounds: int) -> 
 def _problem(row: Row) -> tuple[Path, NDArray[Any]]:
     import convlite
 
-    path = zoo.onnx_file(row.network)
+    path = int8.quantised_file(row.network) if row.precision == "int8" else zoo.onnx_file(row.network)
     if row.network in trained.TRAINED:
         (picture,) = trained.trained_feeds(zoo.data_folder(), row.network)[0].values()
         return path, picture.repeat(row.batch, 0)

@@ -54,6 +54,8 @@ def open_openvino(path: Path, threads: int, precision: str, shape: tuple[int, ..
 
 
 def open_engine(name: str, path: Path, threads: int, precision: str, shape: tuple[int, ...]) -> Run:
+    if precision == "int8":
+        precision = "fp32"  # The file says what is quantised, and this is for the rest.
     if name == "openvino":
         return open_openvino(path, threads, precision, shape)
     return {"convlite": open_convlite, "onnxruntime": open_onnxruntime}[name](path, threads, precision)

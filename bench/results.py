@@ -12,6 +12,7 @@ Arrays = Sequence[NDArray[Any]]
 
 # The most that ‖y − reference‖ / ‖reference‖ may be. bf16 has three bits fewer than fp16.
 TOLERANCES = {"fp32": 2e-5, "fp16": 5e-3, "bf16": 4e-2}
+PRECISIONS = (*TOLERANCES, "int8")
 
 
 class Row(NamedTuple):
@@ -41,15 +42,19 @@ class WrongOutputError(Exception):
     """A row is not timed if convlite's answer is wrong."""
 
 
-def checked_error(row: Row, outputs: Arrays, reference: Arrays) -> float:
-    """The relative error of the worst output."""
+def relative_errors(outputs: Arrays, reference: Arrays) -> list[float]:
     errors = []
     for output, wanted in zip(outputs, reference, strict=True):
         if output.shape != wanted.shape:
             raise WrongOutputError(f"an output has shape {output.shape}, not {wanted.shape}")
         difference = np.linalg.norm(output.astype(np.float64) - wanted)
-        errors.append(difference and difference / np.linalg.norm(wanted.astype(np.float64)))
-    error = float(np.max(errors))
+        errors.append(float(difference and difference / np.linalg.norm(wanted.astype(np.float64))))
+    return errors
+
+
+def checked_error(row: Row, outputs: Arrays, reference: Arrays) -> float:
+    """The relative error of the worst output."""
+    error = float(np.max(relative_errors(outputs, reference)))
     if not error <= TOLERANCES[row.precision]:
         raise WrongOutputError(f"the error is {error:.2g}, past {TOLERANCES[row.precision]:g}")
     return error

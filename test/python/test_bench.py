@@ -26,6 +26,16 @@ def test_a_wrong_answer_is_not_timed(data, capsys, monkeypatch):
     assert "| mnist_8" not in output
 
 
+def test_an_int8_answer_is_held_to_the_cost_of_quantising(data, tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("CONVLITE_ZOO", str(tmp_path))
+    arguments = ["fastestdet:1:int8", "--peers", "none", "--rounds", "1"]
+    assert main(arguments) == 0
+    right = cpu_engines.open_convlite
+    monkeypatch.setattr(cpu_engines, "open_convlite", lambda *given: lambda x: right(*given)(x[..., ::-1]))
+    assert main(arguments) == 1
+    assert "and that of the quantised file only" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize("second", [[1.0001, 1.0], [np.nan, 1.0], [[1.0, 1.0]]])
 def test_every_output_is_checked(second):
     with pytest.raises(results.WrongOutputError):
