@@ -132,10 +132,8 @@ Launch prepare_product(const Problem& problem, Workshop& workshop) {
   const Variant chosen = std::array{variant<T, 0>(), variant<T, 1>(), variant<T, 2>()}[number];
   allow_shared_memory(reinterpret_cast<const void*>(chosen.kernel), workshop.place);
 
-  int resident = 1;
-  const CardScope scope(workshop.place.index);
-  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, chosen.kernel, tiling.threads(), chosen.shared_bytes),
-        "size a launch");
+  const int resident = resident_blocks(reinterpret_cast<const void*>(chosen.kernel), tiling.threads(),
+                                       chosen.shared_bytes, workshop.place);
   const int64_t tiles = tile_count(prepared, tiling);
   const auto parts = int(std::clamp<int64_t>(int64_t(resident) * multiprocessors / tiles, 1, most_parts));
   prepared.part_depth = ceil_div(stages, parts) * kStageDepth;
