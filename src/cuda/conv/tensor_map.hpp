@@ -3,9 +3,25 @@
 
 #include <cuda.h>
 
+#include <array>
+
 #include "cuda/conv/hopper_schedule.hpp"
 
 namespace convlite::cuda {
+
+/// Any strided tensor, read in boxes whose first axis is 128 swizzled bytes. What lies outside it reads as zeros.
+struct BoxMap {
+  struct Axis {
+    int64_t size;
+    int64_t stride;  ///< In elements. It is one on the first axis, and whole vectors on the others.
+    int box;
+  };
+  /// Needs a current context.
+  CUtensorMap at(const void* address) const;
+
+  int element_bytes;
+  std::array<Axis, 5> axes;  ///< In the order of shared memory, innermost first. They end at one of no size.
+};
 
 /// Channels past the tensor's last, and pixels outside it, read as zeros.
 struct TensorMap {

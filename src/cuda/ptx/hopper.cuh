@@ -64,6 +64,15 @@ __device__ inline void load_box(uint32_t target, const CUtensorMap& map, int col
       : "memory");
 }
 
+/// A box of a map of five axes, from this corner on.
+__device__ inline void load_box(uint32_t target, const CUtensorMap& map, const int (&corner)[5], uint32_t barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4, %5, %6}], "
+      "[%7];" ::"r"(target),
+      "l"(&map), "r"(corner[0]), "r"(corner[1]), "r"(corner[2]), "r"(corner[3]), "r"(corner[4]), "r"(barrier)
+      : "memory");
+}
+
 /// Consecutive window positions from (image, y, x), each moved by (dy, dx).
 __device__ inline void load_pixels(uint32_t target, const CUtensorMap& map, int channel, int x, int y, int image,
                                    uint16_t dx, uint16_t dy, uint32_t barrier) {

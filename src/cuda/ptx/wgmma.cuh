@@ -27,6 +27,12 @@ __device__ __forceinline__ void take_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kCount));
 }
 
+/// The same swizzle for an operand whose depth runs down the rows. Its side is in panels of 128 bytes, `panel_step`
+/// apart, and its second eight rows lie `half_step` after its first. Both are in units of 16 bytes.
+__device__ inline uint64_t describe_columns(uint32_t start, uint32_t panel_step, uint32_t half_step) {
+  return uint64_t{1} << 62 | uint64_t{half_step} << 32 | (panel_step << 16 | start);
+}
+
 __device__ inline void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 __device__ inline void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
@@ -56,9 +62,10 @@ __device__ __forceinline__ void pin(int (&d)[kCount]) {
 #define CVL_NAMES_64 CVL_NAMES_32 \
   ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
   ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define CVL_NAMES_128 CVL_NAMES_64 \
+#define CVL_NAMES_96 CVL_NAMES_64 \
   ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79" \
-  ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95" \
+  ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
+#define CVL_NAMES_128 CVL_NAMES_96 \
   ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111" \
   ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
 // clang-format on
@@ -67,23 +74,26 @@ __device__ __forceinline__ void pin(int (&d)[kCount]) {
 #define CVL_SUMS_16(i) CVL_SUMS_4(i), CVL_SUMS_4((i) + 4), CVL_SUMS_4((i) + 8), CVL_SUMS_4((i) + 12)
 #define CVL_SUMS_32(i) CVL_SUMS_16(i), CVL_SUMS_16((i) + 16)
 #define CVL_SUMS_64(i) CVL_SUMS_32(i), CVL_SUMS_32((i) + 32)
+#define CVL_SUMS_96(i) CVL_SUMS_64(i), CVL_SUMS_32((i) + 64)
 #define CVL_SUMS_128(i) CVL_SUMS_64(i), CVL_SUMS_64((i) + 64)
 
-/// d += a·bᵀ over 16 values of a 16-bit type, for 2·kCount columns.
-template <class T, int kCount>
+/// d += a·bᵀ over 16 values of a 16-bit type, for 2·kCount columns. An operand that is "transposed" has its depth
+/// down the rows, as `describe_columns` says.
+template <class T, bool kTransposesA = false, bool kTransposesB = false, int kCount>
 __device__ __forceinline__ void wgmma(float (&d)[kCount], uint64_t a, uint64_t b) {
 #define CVL_WGMMA_OF(type, columns, count, operands)                                                        \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." type "." type " {" CVL_NAMES_##count \
-               "}, " operands ", 1, 1, 1, 0, 0;"                                                            \
+               "}, " operands ";"                                                                           \
                : CVL_SUMS_##count(0)                                                                        \
-               : "l"(a), "l"(b))
+               : "l"(a), "l"(b), "n"(int(kTransposesA)), "n"(int(kTransposesB)))
 #define CVL_WGMMA(columns, count, operands)                                                                 \
   if constexpr (kCount == (count) && std::is_same_v<T, f16>) CVL_WGMMA_OF("f16", columns, count, operands); \
   if constexpr (kCount == (count) && std::is_same_v<T, bf16>) CVL_WGMMA_OF("bf16", columns, count, operands)
-  CVL_WGMMA(32, 16, "%16, %17");
-  CVL_WGMMA(64, 32, "%32, %33");
-  CVL_WGMMA(128, 64, "%64, %65");
-  CVL_WGMMA(256, 128, "%128, %129");
+  CVL_WGMMA(32, 16, "%16, %17, 1, 1, 1, %18, %19");
+  CVL_WGMMA(64, 32, "%32, %33, 1, 1, 1, %34, %35");
+  CVL_WGMMA(128, 64, "%64, %65, 1, 1, 1, %66, %67");
+  CVL_WGMMA(192, 96, "%96, %97, 1, 1, 1, %98, %99");
+  CVL_WGMMA(256, 128, "%128, %129, 1, 1, 1, %130, %131");
 #undef CVL_WGMMA
 #undef CVL_WGMMA_OF
 }
