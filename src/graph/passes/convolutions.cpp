@@ -63,7 +63,7 @@ struct PhaseAxis {
   ops::WindowAxis window;
 };
 
-Value expand_transposed(Graph& graph, const ops::Conv& conv, const Values& inputs, const Shape& result) {
+Value expand_transposed(Graph& graph, const ops::Conv& conv, Values inputs, const Shape& result) {
   const Shape input = graph.shape(inputs[ops::kInput]);
   const PhaseAxis y(conv.window.y, input[2], result[2]);
   const PhaseAxis x(conv.window.x, input[3], result[3]);
@@ -80,6 +80,10 @@ Value expand_transposed(Graph& graph, const ops::Conv& conv, const Values& input
   weight = build::slice(graph, weight, 5, x.window.size - 1, x.window.size, -1);
   weight = build::transpose(graph, weight, {0, 4, 6, 2, 1, 3, 5});
   weight = build::reshape(graph, weight, {filters, group_inputs, y.window.size, x.window.size});
+  if (filters == result[1]) {
+    inputs[ops::kWeight] = weight;
+    return graph.add(ops::Conv{.window = {y.window, x.window}, .groups = groups, .epilogue = conv.epilogue}, inputs);
+  }
   const auto for_each_phase = [&](Value vector) {
     if (!vector) return vector;
     vector = build::reshape(graph, vector, {groups, 1, group_outputs});
