@@ -34,6 +34,20 @@ class Product : public ProductNest {
   explicit Product(const Problem& problem)
       : ProductNest(problem), problem_(problem), lanes_(int(kVectorAlignment / byte_size(problem.input(0).dtype))) {}
 
+  void extend(const Raggedness& raggedness) {
+    depth.shape = {raggedness.depth.shape[0], raggedness.depth.shape[1], depth.shape[0]};
+    for (const int factor : {0, 1}) {
+      const Shape& outer = raggedness.depth.strides[factor == 0 ? left_input() : right_input()];
+      depth.strides[factor] = {outer[0], outer[1], depth.strides[factor][0]};
+    }
+    if (batches.shape.count() == 1) batches = {};
+    for (int axis = 0; axis < raggedness.grid.shape.rank(); ++axis) {
+      batches.shape.push_back(raggedness.grid.shape[axis]);
+      for (int role = 0; role < kRoles; ++role)
+        batches.strides[role].push_back(role == kResult ? raggedness.grid.strides[0][axis] : 0);
+    }
+  }
+
   /// Without addresses or a schedule.
   Parameters parameters() const {
     Parameters p{};
@@ -90,54 +104,75 @@ int64_t tile_count(const Parameters& p, const Tiling& tiling) {
   return p.batches.count * ceil_div(p.left.count, tiling.rows()) * ceil_div(p.right.count, tiling.columns());
 }
 
-/// The largest tiling that is mostly used, and still gives every multiprocessor a block.
-size_t best_tiling(const Parameters& p, int64_t most_parts, int multiprocessors) {
-  for (size_t number = kTilings.size() - 1; number > 0; --number) {
-    const Tiling& tiling = kTilings[number];
-    const auto fills = [](int count, int tile) {
-      return 4 * round_up<int64_t>(count, tile) <= 5 * round_up<int64_t>(count, 64);
-    };
-    if (fills(p.left.count, tiling.rows()) && fills(p.right.count, tiling.columns()) &&
-        tile_count(p, tiling) * most_parts >= multiprocessors) {
-      return number;
-    }
-  }
-  return 0;
-}
-
-struct Variant {
+/// One way to run a product.
+struct Schedule {
+  Tiling tiling;
   void (*kernel)(Parameters);
+  int part_depth;
+  int parts;
   int shared_bytes;
+  double cycles;
 };
 
-template <class T, int kTilingNumber>
-Variant variant() {
-  return {product_kernel<T, kTilingNumber>, sizeof(typename Tile<T, kTilingNumber>::Shared)};
+/// Roughly, on an H100.
+template <class T>
+double estimate_cycles(const Parameters& p, const Schedule& s, int multiprocessors) {
+  constexpr double kLoadedBytes = 28;  // In a multiprocessor's cycle, as are the multiplies.
+  constexpr double kMultiplies = sizeof(T) == 4 ? 170 : 1000;
+  constexpr double kBlock = 500;
+  constexpr double kLoneBlock = 1.3;  // A factor: nothing hides its waits.
+  constexpr double kJoin = 5000;
+  constexpr double kJoinedBytes = 800;  // In the card's cycle.
+  const int rows = std::min(s.tiling.rows(), p.left.count);
+  const int columns = std::min(s.tiling.columns(), p.right.count);
+  const double step = (rows + columns) * sizeof(T) / kLoadedBytes + s.tiling.rows() * s.tiling.columns() / kMultiplies;
+  const auto turns = double(ceil_div(tile_count(p, s.tiling) * s.parts, multiprocessors));
+  const double sums = double(p.batches.count) * p.left.count * p.right.count * s.parts * sizeof(float);
+  return std::max(turns, kLoneBlock) * (kBlock + s.part_depth * step) + (s.parts > 1 ? kJoin + sums / kJoinedBytes : 0);
 }
 
+/// Adds a tiling with the whole depth in one block, and with parts enough for each number of blocks that a
+/// multiprocessor holds.
+template <class T, int kTilingNumber>
+void add_schedules(std::vector<Schedule>& schedules, const Parameters& p, Place place) {
+  using Block = Tile<T, kTilingNumber>;
+  const Tiling& tiling = kTilings[kTilingNumber];
+  const int steps = std::max(ceil_div(p.depth, Block::kDepth), 1);
+  const auto* kernel = reinterpret_cast<const void*>(product_kernel<T, kTilingNumber>);
+  const int multiprocessors = card(place.index).multiprocessors;
+  const int64_t tiles = tile_count(p, tiling);
+  int most_blocks = 0;
+  if (steps > kStages && tiles < 2 * multiprocessors) {
+    allow_shared_memory(kernel, place);
+    most_blocks = multiprocessors * resident_blocks(kernel, tiling.threads(), Block::Shared::bytes(steps), place);
+  }
+  int previous = 0;
+  for (int blocks = 0; blocks <= most_blocks; blocks += multiprocessors) {
+    const int part_steps = ceil_div(steps, int(std::clamp<int64_t>(blocks / tiles, 1, ceil_div(steps, kStages))));
+    if (std::exchange(previous, part_steps) == part_steps) continue;
+    Schedule& s = schedules.emplace_back(Schedule{tiling, product_kernel<T, kTilingNumber>, part_steps * Block::kDepth,
+                                                  ceil_div(steps, part_steps), Block::Shared::bytes(part_steps), 0});
+    s.cycles = estimate_cycles<T>(p, s, multiprocessors);
+  }
+}
+
+/// `boxes` is on the device, and absent unless the product is ragged.
 template <class T>
-Launch prepare_product(const Problem& problem, Workshop& workshop) {
-  // Joining parts costs a launch, which is as long as this many stages.
-  constexpr int kFewestStagesToSplit = 24;
-  constexpr int kFewestStagesInPart = 6;
-  constexpr int kStageDepth = kStageDepthBytes / sizeof(T);
-  const int multiprocessors = card(workshop.place.index).multiprocessors;
-  const Product product(problem);
+Launch prepare_product(const Product& product, const Tensor& boxes, Workshop& workshop) {
   Parameters prepared = product.parameters();
-  const int stages = std::max(ceil_div(prepared.depth, kStageDepth), 1);
-  const int64_t most_parts = stages < kFewestStagesToSplit ? 1 : stages / kFewestStagesInPart;
-  const size_t number =
-      (best_tiling(prepared, most_parts, multiprocessors) + workshop.choose(kTilings.size())) % kTilings.size();
-  const Tiling& tiling = kTilings[number];
-  const Variant chosen = std::array{variant<T, 0>(), variant<T, 1>(), variant<T, 2>()}[number];
+  if (boxes) prepared.box_count = Divisor(boxes.shape[0]);
+  std::vector<Schedule> schedules;
+  [&]<int... kNumbers>(std::integer_sequence<int, kNumbers...>) {
+    (add_schedules<T, kNumbers>(schedules, prepared, workshop.place), ...);
+  }(std::make_integer_sequence<int, kTilings.size()>{});
+  std::ranges::stable_sort(schedules, {}, &Schedule::cycles);
+  const Schedule chosen = schedules[workshop.choose(schedules.size())];
+  const Tiling& tiling = chosen.tiling;
   allow_shared_memory(reinterpret_cast<const void*>(chosen.kernel), workshop.place);
 
-  const int resident = resident_blocks(reinterpret_cast<const void*>(chosen.kernel), tiling.threads(),
-                                       chosen.shared_bytes, workshop.place);
   const int64_t tiles = tile_count(prepared, tiling);
-  const auto parts = int(std::clamp<int64_t>(int64_t(resident) * multiprocessors / tiles, 1, most_parts));
-  prepared.part_depth = ceil_div(stages, parts) * kStageDepth;
-  prepared.parts = ceil_div(stages, prepared.part_depth / kStageDepth);
+  prepared.part_depth = chosen.part_depth;
+  prepared.parts = chosen.parts;
   prepared.partial_pitch = round_up(prepared.right.count, kVectorLanes<T>);
   prepared.column_tiles = Divisor(ceil_div(prepared.right.count, tiling.columns()));
   prepared.row_tiles = Divisor(ceil_div(prepared.left.count, tiling.rows()));
@@ -150,6 +185,7 @@ Launch prepare_product(const Problem& problem, Workshop& workshop) {
     p.right.data = call.input(right);
     p.scale.data = call.input(ops::kScale);
     p.bias.data = call.input(ops::kBias);
+    p.boxes = boxes.as<Raggedness::Box>();
     p.residual = call.input(ops::kResidual);
     p.result = call.output();
     p.partial = static_cast<float*>(call.scratch);
@@ -169,6 +205,18 @@ Launch prepare_product(const Problem& problem, Workshop& workshop) {
 
 }  // namespace
 
+Launch prepare_ragged_product(const Problem& contraction, const Raggedness& raggedness, Workshop& workshop) {
+  Product product(contraction);
+  product.extend(raggedness);
+  const Tensor boxes = Tensor::empty({DType::U8, {std::ssize(raggedness.boxes), int64_t(sizeof(Raggedness::Box))}});
+  std::ranges::transform(raggedness.boxes, boxes.as<Raggedness::Box>(), [&](Raggedness::Box box) {
+    if (product.transposed) std::swap(box.offsets[0], box.offsets[1]);
+    return box;
+  });
+  return visit_float(contraction.input(0).dtype,
+                     [&]<class T>(T) { return prepare_product<T>(product, workshop.upload(boxes), workshop); });
+}
+
 const Kernel kMatMulKernel{
     .name = "matmul",
     .accepts =
@@ -182,7 +230,8 @@ const Kernel kMatMulKernel{
         },
     .prepare =
         [](const Problem& problem, Workshop& workshop) {
-          return visit_float(problem.input(0).dtype, [&]<class T>(T) { return prepare_product<T>(problem, workshop); });
+          return visit_float(problem.input(0).dtype,
+                             [&]<class T>(T) { return prepare_product<T>(Product(problem), {}, workshop); });
         },
 };
 

@@ -4,6 +4,7 @@
 
 #include "cuda/conv/split_float.cuh"
 #include "cuda/kernels/lanes.cuh"
+#include "cuda/kernels/ragged_product.hpp"
 #include "cuda/ptx/chain.cuh"
 #include "cuda/ptx/mma.cuh"
 #include "cuda/ptx/shared.cuh"
@@ -18,9 +19,10 @@ struct Index {
   Divisor sizes[ops::Contract::kMostAxes - 1];  ///< Innermost first, in `strides` too.
   int64_t strides[ops::Contract::kMostAxes] = {};
 
-  __device__ int64_t offset(int index) const {
+  __device__ int64_t offset(int index) const { return offset(index, sizes[1]); }
+  __device__ int64_t offset(int index, const Divisor& middle_size) const {
     const auto inner = uint32_t(sizes[0].peel(index));
-    const auto middle = uint32_t(sizes[1].peel(index));
+    const auto middle = uint32_t(middle_size.peel(index));
     return inner * strides[0] + middle * strides[1] + uint32_t(index) * strides[2];
   }
 };
@@ -70,7 +72,13 @@ struct Parameters {
   Access residual_columns;
   ops::Epilogue epilogue;
   Loop<ProductNest::kRoles> batches;
+  const Raggedness::Box* boxes;  ///< Null unless it is ragged. Their offsets are in the left and the right factor.
+  Divisor box_count;
 
+  /// The part of the depth that a batch sums over.
+  __device__ Raggedness::Box box_of(int batch) const {
+    return boxes != nullptr ? boxes[box_count.peel(batch)] : Raggedness::Box{{}, left.depth.sizes[1], depth};
+  }
   __device__ float* partial_at(int part, int64_t batch, int row, int column) const {
     return partial + ((part * batches.count + batch) * left.count + row) * partial_pitch + column;
   }
@@ -117,32 +125,41 @@ __device__ __forceinline__ void with_constant(bool flag, Visit visit) {
 }
 
 inline constexpr int kStages = 4;
-inline constexpr int kStageDepthBytes = 64;
 inline constexpr int kFragment = 16;
 
 /// One factor's share of a stage. Lines are padded so that eight of them meet eight different groups of banks.
 ///
 ///     along the depth: [kSide][kDepth]      along the side: [kDepth][kSide]
-template <class T, int kSide, int kThreads>
+template <class T, int kSide, int kDepth, int kThreads>
 class Panel {
  public:
-  static constexpr int kDepth = kStageDepthBytes / sizeof(T);
-  static constexpr int kElements = kSide * (kDepth + kVectorLanes<T>);
+  static constexpr int kElements = std::max(kSide * (kDepth + kVectorLanes<T>), kDepth*(kSide + 8));
 
-  /// `offsets` is shared memory, which may be used after the next barrier.
-  __device__ Panel(const Factor& factor, int64_t batch_offset, int first, int64_t* offsets)
+  /// Where each position lies in the factor, in bytes. Stages take turns with the two tables of the depth.
+  struct Offsets {
+    int64_t side[kSide];
+    int64_t depth[2][kDepth];
+  };
+
+  /// The panel may be loaded after the next barrier.
+  __device__ Panel(const Factor& factor, int64_t batch_offset, int first, Offsets& offsets)
       : factor_(factor),
-        data_(static_cast<const T*>(factor.data) + batch_offset),
+        data_(static_cast<const char*>(factor.data) + batch_offset * kBytes),
         offsets_(offsets),
         count_(factor.count - first) {
-    for (int i = int(threadIdx.x); i < kSide; i += kThreads)
-      offsets[i] = i < count_ ? factor.side.offset(first + i) : 0;
+    if (const int i = int(threadIdx.x); i < kSide)
+      offsets.side[i] = i < count_ ? factor.side.offset(first + i) * kBytes : 0;
   }
 
-  /// Fills a stage with the positions from `first` on, and with zeros from `end` on.
-  __device__ void load(T* stage, int first, int end) const {
-    if (!factor_.vectors) return load_scalars(stage, first, end);
-    factor_.along_depth ? load_vectors<true>(stage, first, end) : load_vectors<false>(stage, first, end);
+  /// Fills stage `number`, with zeros past `depth` positions.
+  template <bool kAlongDepth>
+  __device__ __forceinline__ void load(T* stage, int number, int depth) const {
+    const Direction side{offsets_.side, count_};
+    const Direction down{offsets_.depth[number % 2], depth};
+    constexpr int kLines = kAlongDepth ? kSide : kDepth;
+    constexpr int kPitch = kAlongDepth ? kDepthPitch : kSidePitch;
+    factor_.vectors ? load_vectors<kLines, kPitch>(stage, kAlongDepth ? side : down, kAlongDepth ? down : side)
+                    : load_scalars<kLines, kPitch>(stage, kAlongDepth ? side : down, kAlongDepth ? down : side);
   }
 
   /// Sixteen positions of the side by 32 bytes of depth, in quarters. `mma` wants the left factor's quarters to run
@@ -169,55 +186,62 @@ class Panel {
   static constexpr int kLanes = kVectorLanes<T>;
   static constexpr int kDepthPitch = kDepth + kLanes;
   static constexpr int kSidePitch = kSide + 8;
-  static constexpr int kLineThreads = kThreads / kDepth;
-  static_assert(kDepth * kSidePitch <= kElements);
+  static constexpr int64_t kBytes = sizeof(T);
+  static_assert(kSide <= kThreads);
+
+  struct Direction {
+    const int64_t* offsets;
+    int count;
+  };
 
   __device__ static int position(bool along_depth, int side, int depth) {
     return along_depth ? side * kDepthPitch + depth : depth * kSidePitch + side;
   }
 
-  // Each thread keeps to one depth, whose offset is the costly one to find.
-  template <bool kAlongDepth>
-  __device__ void load_vectors(T* stage, int first, int end) const {
-    constexpr int kLineVectors = kDepth / kLanes;
-    constexpr int kStep = kThreads / kLineVectors;
-    const int thread = int(threadIdx.x);
-    const int depth = kAlongDepth ? thread % kLineVectors * kLanes : thread / kLineThreads;
-    const int first_side = kAlongDepth ? thread / kLineVectors : thread % kLineThreads * kLanes;
-    const int depth_left = end - first - depth;
-    const T* line = data_ + factor_.depth.offset(depth_left > 0 ? first + depth : 0);
+  template <int kLines, int kPitch>
+  __device__ __forceinline__ void load_vectors(T* stage, Direction lines, Direction inner) const {
+    constexpr int kLineThreads = kSide * kDepth / kLines / kLanes;
+    constexpr int kStep = kThreads / kLineThreads;
+    const int first_line = int(threadIdx.x / kLineThreads);
+    const int own = int(threadIdx.x % kLineThreads) * kLanes;
+    const int bytes = max(min(inner.count - own, kLanes), 0) * int(kBytes);
+    const char* const source = data_ + inner.offsets[own];
+    const uint32_t target = ptx::shared_address(stage + first_line * kPitch + own);
+    int64_t offsets[kLines / kStep];
 #pragma unroll
-    for (int i = 0; i < kSide / kStep; ++i) {
-      const int side = first_side + i * kStep;
-      const int side_left = count_ - side;
-      const int lanes = min(depth_left, side_left) > 0 ? min(kAlongDepth ? depth_left : side_left, kLanes) : 0;
-      ptx::copy_async(ptx::shared_address(stage + position(kAlongDepth, side, depth)), line + offsets_[side],
-                      lanes * int(sizeof(T)));
+    for (int i = 0; i < kLines / kStep; ++i) offsets[i] = lines.offsets[first_line + i * kStep];
+#pragma unroll
+    for (int i = 0; i < kLines / kStep; ++i) {
+      ptx::copy_async(target + i * kStep * kPitch * int(kBytes), source + offsets[i],
+                      i * kStep < lines.count - first_line ? bytes : 0);
     }
   }
 
-  __device__ void load_scalars(T* stage, int first, int end) const {
+  template <int kLines, int kPitch>
+  __device__ __forceinline__ void load_scalars(T* stage, Direction lines, Direction inner) const {
     constexpr int kInFlight = 8;
-    const int thread = int(threadIdx.x);
-    const int depth = factor_.along_depth ? thread % kDepth : thread / kLineThreads;
-    const bool exists = first + depth < end;
-    const T* line = data_ + factor_.depth.offset(first + depth);
+    constexpr int kLineThreads = kSide * kDepth / kLines;
+    constexpr int kStep = kThreads / kLineThreads;
+    static_assert(kLines % (kInFlight * kStep) == 0);
+    const int own = int(threadIdx.x % kLineThreads);
+    const int count = own < inner.count ? lines.count : 0;
+    const char* const source = data_ + inner.offsets[own];
 #pragma unroll 1
-    for (int side = factor_.along_depth ? thread / kDepth : thread % kLineThreads; side < min(kSide, count_);
-         side += kInFlight * kLineThreads) {
+    for (int first = int(threadIdx.x / kLineThreads); first < kLines; first += kInFlight * kStep) {
       T values[kInFlight];
 #pragma unroll
-      for (int i = 0; i < kInFlight; ++i) values[i] = exists ? line[offsets_[side + i * kLineThreads]] : T{};
+      for (int i = 0; i < kInFlight; ++i) {
+        const int line = first + i * kStep;
+        values[i] = line < count ? *reinterpret_cast<const T*>(source + lines.offsets[line]) : T{};
+      }
 #pragma unroll
-      for (int i = 0; i < kInFlight; ++i)
-        stage[position(factor_.along_depth, side + i * kLineThreads, depth)] = values[i];
+      for (int i = 0; i < kInFlight; ++i) stage[(first + i * kStep) * kPitch + own] = values[i];
     }
-    static_assert(kSide % (kInFlight * kLineThreads) == 0);
   }
 
   const Factor& factor_;
-  const T* data_;
-  const int64_t* offsets_;
+  const char* data_;
+  const Offsets& offsets_;
   int count_;
 };
 
@@ -227,14 +251,15 @@ struct Tiling {
   int warps_across;
   int fragments_down;
   int fragments_across;
+  int stage_depth_bytes;
 
   constexpr int threads() const { return warps_down * warps_across * kWarpSize; }
   constexpr int rows() const { return warps_down * fragments_down * kFragment; }
   constexpr int columns() const { return warps_across * fragments_across * kFragment; }
 };
 
-/// Smallest first.
-inline constexpr std::array<Tiling, 3> kTilings{{{4, 1, 1, 4}, {1, 4, 4, 2}, {2, 4, 4, 2}}};
+inline constexpr std::array<Tiling, 4> kTilings{
+    {{2, 2, 2, 2, 128}, {1, 4, 2, 2, 128}, {4, 1, 2, 2, 128}, {2, 4, 4, 2, 64}}};
 
 template <class T, int kTilingNumber>
 struct Tile {
@@ -244,48 +269,64 @@ struct Tile {
   static constexpr int kDown = kTilings[kTilingNumber].fragments_down;
   static constexpr int kAcross = kTilings[kTilingNumber].fragments_across;
   static constexpr int kWarpsAcross = kTilings[kTilingNumber].warps_across;
-  /// The small tiles serve thin matrices, where most of their fragments lie outside.
-  static constexpr bool kSkipsFragments = kThreads < kBlockSize;
-  static constexpr int kResidentBlocks = (sizeof(T) == 2 ? 512 : 256) / kThreads;
-  using Left = Panel<T, kRows, kThreads>;
-  using Right = Panel<T, kColumns, kThreads>;
+  static constexpr int kDepth = kTilings[kTilingNumber].stage_depth_bytes / sizeof(T);
+  /// Thin matrices leave half of a thin tile empty, and in float32 the products are what takes the time.
+  static constexpr bool kSkipsRows = sizeof(T) == 4 && kRows < kColumns;
+  static constexpr bool kSkipsColumns = sizeof(T) == 4 && kColumns < kRows;
+  static constexpr int kResidentBlocks = (sizeof(T) == 2 || kThreads < kBlockSize ? 512 : 256) / kThreads;
+  using Left = Panel<T, kRows, kDepth, kThreads>;
+  using Right = Panel<T, kColumns, kDepth, kThreads>;
 
   struct Shared {
     struct Stage {
       T left[Left::kElements];
       T right[Right::kElements];
     };
+    typename Left::Offsets left;
+    typename Right::Offsets right;
     union {
       Stage stages[kStages];
       float sums[kRows][kColumns + 8];
     };
-    int64_t row_offsets[kRows];
-    int64_t column_offsets[kColumns];
+
+    /// A short sum never reaches the later stages.
+    static constexpr int bytes(int steps) {
+      return int(sizeof left + sizeof right + std::max(std::min(steps, kStages) * sizeof(Stage), sizeof sums));
+    }
   };
 
   /// Adds a stage's products. `rows` and `columns` of the tile exist.
   template <bool kLeftAlongDepth, bool kRightAlongDepth>
-  __device__ void multiply(const Left& left, const Right& right, const typename Shared::Stage& stage, int rows,
-                           int columns) {
+  __device__ __forceinline__ void multiply(const Left& left, const Right& right, const typename Shared::Stage& stage,
+                                           int rows, int columns) {
+    if ((kSkipsRows && rows <= kFragment) || (kSkipsColumns && columns <= kFragment)) {
+      multiply_fragments<kLeftAlongDepth, kRightAlongDepth, kSkipsRows ? 1 : kDown, kSkipsColumns ? 1 : kAcross>(
+          left, right, stage);
+    } else {
+      multiply_fragments<kLeftAlongDepth, kRightAlongDepth, kDown, kAcross>(left, right, stage);
+    }
+  }
+
+  template <bool kLeftAlongDepth, bool kRightAlongDepth, int kRowFragments, int kColumnFragments>
+  __device__ __forceinline__ void multiply_fragments(const Left& left, const Right& right,
+                                                     const typename Shared::Stage& stage) {
 #pragma unroll
-    for (int depth = 0; depth < Left::kDepth; depth += Left::kDepth / 2) {
-      uint32_t b[kAcross][4];
-      [[maybe_unused]] uint32_t b_trailing[kAcross][4];
+    for (int depth = 0; depth < kDepth; depth += 2 * kVectorLanes<T>) {
+      uint32_t b[kColumnFragments][4];
+      [[maybe_unused]] uint32_t b_trailing[kColumnFragments][4];
 #pragma unroll
-      for (int j = 0; j < kAcross; ++j) {
+      for (int j = 0; j < kColumnFragments; ++j) {
         right.template read<kRightAlongDepth, false>(stage.right, first_column() + j * kFragment, depth, b[j]);
         if constexpr (sizeof(T) == 4) split_floats(b[j], b_trailing[j]);
       }
 #pragma unroll
-      for (int i = 0; i < kDown; ++i) {
-        if (kSkipsFragments && kDown > 1 && i * kFragment >= rows) break;
+      for (int i = 0; i < kRowFragments; ++i) {
         uint32_t a[4];
         [[maybe_unused]] uint32_t a_trailing[4];
         left.template read<kLeftAlongDepth, true>(stage.left, first_row() + i * kFragment, depth, a);
         if constexpr (sizeof(T) == 4) split_floats(a, a_trailing);
 #pragma unroll
-        for (int j = 0; j < 2 * kAcross; ++j) {
-          if (kSkipsFragments && kWarpsAcross == 1 && j / 2 * kFragment >= columns) break;
+        for (int j = 0; j < 2 * kColumnFragments; ++j) {
           const uint32_t near = b[j / 2][j % 2 * 2];
           const uint32_t far = b[j / 2][j % 2 * 2 + 1];
           if constexpr (sizeof(T) == 4) {
@@ -331,7 +372,7 @@ template <class T, int kTilingNumber>
 __global__ void __launch_bounds__(Tile<T, kTilingNumber>::kThreads, (Tile<T, kTilingNumber>::kResidentBlocks))
     product_kernel(const __grid_constant__ Parameters p) {
   using Block = Tile<T, kTilingNumber>;
-  constexpr int kDepth = Block::Left::kDepth;
+  constexpr int kDepth = Block::kDepth;
   extern __shared__ uint4 memory[];
   auto& shared = *reinterpret_cast<typename Block::Shared*>(memory);
   ptx::release_next_kernel();
@@ -342,30 +383,46 @@ __global__ void __launch_bounds__(Tile<T, kTilingNumber>::kThreads, (Tile<T, kTi
   const int rows = min(p.left.count - first_row, Block::kRows);
   const int columns = min(p.right.count - first_column, Block::kColumns);
   const int begin = int(blockIdx.y) * p.part_depth;
-  const int end = begin + min(p.part_depth, p.depth - begin);
-  const int steps = ceil_div(end - begin, kDepth);
-  const typename Block::Left left(p.left, batch.offsets[ProductNest::kLeft], first_row, shared.row_offsets);
-  const typename Block::Right right(p.right, batch.offsets[ProductNest::kRight], first_column, shared.column_offsets);
+  const Raggedness::Box box = p.box_of(number);
+  const int depth = min(p.part_depth, max(box.depth - begin, 0));
+  const int steps = ceil_div(depth, kDepth);
+  const typename Block::Left left(p.left, batch.offsets[ProductNest::kLeft] + box.offsets[0], first_row, shared.left);
+  const typename Block::Right right(p.right, batch.offsets[ProductNest::kRight] + box.offsets[1], first_column,
+                                    shared.right);
+  // The depth's offsets are costly to find, so each thread finds one, a stage ahead.
+  const auto locate_stage = [&](int stage) {
+    const int own = int(threadIdx.x % kDepth);
+    const int position = stage * kDepth + own;
+    const auto locate = [&](const Factor& factor, int64_t (&table)[2][kDepth]) {
+      table[stage % 2][own] =
+          position < depth ? factor.depth.offset(begin + position, box.width) * int64_t(sizeof(T)) : 0;
+    };
+    if (threadIdx.x < kDepth) locate(p.left, shared.left.depth);
+    if (threadIdx.x >= Block::kThreads - kDepth) locate(p.right, shared.right.depth);
+  };
+  locate_stage(0);
   ptx::await_previous_kernel();
 
   Block tile;
+  with_constant(p.left.along_depth, [&](auto left_along_depth) {
+    with_constant(p.right.along_depth, [&](auto right_along_depth) {
 #pragma unroll 1
-  for (int step = 1 - kStages; step < steps; ++step) {
-    ptx::await_copies<kStages - 2>();
-    __syncthreads();
-    if (const int ahead = step + kStages - 1; ahead < steps) {
-      left.load(shared.stages[ahead % kStages].left, begin + ahead * kDepth, end);
-      right.load(shared.stages[ahead % kStages].right, begin + ahead * kDepth, end);
-    }
-    ptx::commit_copies();
-    if (step < 0) continue;
-    with_constant(p.left.along_depth, [&](auto left_along_depth) {
-      with_constant(p.right.along_depth, [&](auto right_along_depth) {
+      for (int step = 1 - kStages; step < steps; ++step) {
+        ptx::await_copies<kStages - 2>();
+        __syncthreads();
+        if (const int ahead = step + kStages - 1; ahead < steps) {
+          auto& stage = shared.stages[unsigned(ahead) % kStages];
+          left.template load<left_along_depth.value>(stage.left, ahead, depth - ahead * kDepth);
+          right.template load<right_along_depth.value>(stage.right, ahead, depth - ahead * kDepth);
+          locate_stage(ahead + 1);
+        }
+        ptx::commit_copies();
+        if (step < 0) continue;
         tile.template multiply<left_along_depth.value, right_along_depth.value>(
-            left, right, shared.stages[step % kStages], rows, columns);
-      });
+            left, right, shared.stages[unsigned(step) % kStages], rows, columns);
+      }
     });
-  }
+  });
   __syncthreads();
   tile.spill(shared);
   __syncthreads();
