@@ -19,7 +19,7 @@ void describe_runs(HopperParameters& p, const ConvShape& shape, const HopperSche
 
 }  // namespace
 
-HopperParameters hopper_parameters(const ConvShape& shape, const HopperSchedule& s, const Filters& filters) {
+HopperParameters hopper_parameters(const ConvShape& shape, const HopperSchedule& s) {
   const ops::Window& window = shape.conv.window;
   HopperParameters p{};
   p.sources[0] = {.end_block = s.main_blocks,
@@ -55,11 +55,16 @@ HopperParameters hopper_parameters(const ConvShape& shape, const HopperSchedule&
   p.tap_row_step = int(window.y.dilation * s.grid_width * kRowBytes / 16);
   p.group_channels = shape.channels;
   p.group_filters = shape.filters;
+  p.multiplying_warps = 4 * s.warpgroups;
+  p.weights_stay = s.weights_stay;
+  return p;
+}
+
+HopperParameters hopper_parameters(const ConvShape& shape, const HopperSchedule& s, const Filters& filters) {
+  HopperParameters p = hopper_parameters(shape, s);
   p.group_rows = filters.rows() / shape.groups;
   p.weight_rows = filters.rows();
-  p.multiplying_warps = 4 * s.warpgroups;
   p.weights_are_constant = filters.are_constant();
-  p.weights_stay = s.weights_stay;
   return p;
 }
 

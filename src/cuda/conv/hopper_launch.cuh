@@ -8,6 +8,8 @@
 namespace convlite::cuda {
 
 /// All but the destination, the tensor maps, the addresses and the direction of the tiles.
+HopperParameters hopper_parameters(const ConvShape& shape, const HopperSchedule& schedule);
+/// With what `load_weights` needs to know of packed filters.
 HopperParameters hopper_parameters(const ConvShape& shape, const HopperSchedule& schedule, const Filters& filters);
 
 class HopperLaunch {

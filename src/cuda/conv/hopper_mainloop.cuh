@@ -11,7 +11,8 @@
 
 namespace convlite::cuda {
 
-template <class T, int kColumns>
+/// Transposed weights have a row for each channel, in panels of 64 filters.
+template <class T, int kColumns, bool kTransposedWeights = false>
 class HopperMainloop {
  public:
   static constexpr int kSums = kColumns / kBandChannels * kBandSums;
@@ -117,7 +118,15 @@ class HopperMainloop {
       ptx::begin_products();
 #pragma unroll
       for (int step = 0; step < kSteps; ++step) {
-        ptx::wgmma<T>(sums, ptx::describe_rows(pixels + step * kStep), ptx::describe_rows(weights + step * kStep));
+        const uint64_t left = ptx::describe_rows(pixels + step * kStep);
+        if constexpr (kTransposedWeights) {
+          constexpr int kStepRows = 16 * kRowBytes / 16;
+          const uint64_t right =
+              ptx::describe_columns(weights + step * kStepRows, kRowSteps * kStepRows, kStepRows / 2);
+          ptx::wgmma<T, false, true>(sums, left, right);
+        } else {
+          ptx::wgmma<T>(sums, left, ptx::describe_rows(weights + step * kStep));
+        }
       }
       ptx::commit_products();
       ptx::await_products<1>();
