@@ -50,11 +50,18 @@ class Case(NamedTuple):
     theirs: Sequence[Way]
     bytes_read: int = 0
     capturable: bool = True
+    exact: Way | None = None
+    """What ours must agree with instead, where PyTorch's fastest way is itself past the tolerance."""
 
 
 def _both_layouts(call: Function, *tensors: Tensor) -> list[Way]:
     formats = torch.channels_last, torch.contiguous_format
     return [functools.partial(call, *(each.contiguous(memory_format=order) for each in tensors)) for order in formats]
+
+
+def _in_float64(call: Function, *tensors: Tensor) -> Any:
+    with torch.backends.cudnn.flags(enabled=True, benchmark=False):
+        return call(*(each.double() for each in tensors))
 
 
 def _label(name: str, shape: Sequence[int]) -> str:
@@ -88,7 +95,12 @@ def convolution(random: Random, *shape: int) -> Iterator[Case]:
         ),
     ]
     for name, ours, theirs in passes:
-        yield Case(_label(name, shape), _both_layouts(ours, dy, x, w), _both_layouts(theirs, dy, x, w))
+        yield Case(
+            _label(name, shape),
+            _both_layouts(ours, dy, x, w),
+            _both_layouts(theirs, dy, x, w),
+            exact=functools.partial(_in_float64, theirs, dy, x, w),
+        )
 
 
 def local(random: Random, *shape: int) -> Iterator[Case]:
@@ -223,7 +235,7 @@ def _measure(case: Case, precision: str, on_host: bool) -> Result:
     def fastest(ways: Sequence[Way], capturable: bool = True) -> float:
         return min(_host_microseconds(way) if on_host else gpu.device_microseconds(way, capturable) for way in ways)
 
-    expected = case.theirs[0]()
+    expected = (case.exact or case.theirs[0])()
     step = max(expected.numel() // 100_003, 1)
     ours, theirs = (
         each.flatten()[::step].double().cpu().numpy() for each in (torch.from_dlpack(case.ours[0]()), expected)
