@@ -1,15 +1,17 @@
 // The three passes of convolutions and of locally connected layers, and deformable convolution.
+#include "graph/taps.hpp"
 #include "lite/kernels/kernels.hpp"
-#include "lite/kernels/windows.hpp"
 #include "ops/columns.hpp"
 #include "ops/contraction.hpp"
 #include "ops/conv.hpp"
+#include "ops/gradients.hpp"
 #include "ops/views.hpp"
 
 namespace convlite::kernels {
 namespace {
 
 using build::Expr;
+using build::grid_of;
 using build::make;
 
 /// Converts between the caller's axes and the logical [N, C, H, W] and [..., O, I, Kh, Kw].
@@ -76,13 +78,15 @@ class Layer {
   const Convolution& conv_;
 };
 
-/// `x`, moved if need be so that its images or its channels are adjacent.
-Expr arranged(Expr x, bool images_last) {
-  const Shape order = images_last ? Shape{1, 2, 3, 0} : Shape{0, 2, 3, 1};
+/// `x`, moved if need be so that it is dense with its axes in this order.
+Expr dense_in(const Shape& order, Expr x) {
   // Only dense strides allow one axis. `reshape` would cancel the two steps.
   const Expr flat = make(ops::Reshape{{x.count()}}, {x.transpose(order)});
   return make(ops::Reshape{x.shape().permuted(order)}, {flat}).transpose(inverse_order(order));
 }
+
+/// `x` with its images or its channels adjacent.
+Expr arranged(Expr x, bool images_last) { return dense_in(images_last ? Shape{1, 2, 3, 0} : Shape{0, 2, 3, 1}, x); }
 
 /// alpha·(x ⋆ w + bias), where alpha meets the sums before they are rounded.
 Expr convolve(const ops::Conv& op, Expr x, Expr w, Expr bias, double alpha) {
@@ -112,11 +116,8 @@ void check_channels(Expr x, Expr w, int64_t groups) {
           " in each of ", groups, " groups");
 }
 
-/// [G, O/G, I/G, Kh, Kw], for pictures with `groups` groups.
-Expr filter_gradient(Expr x, Expr dy, const ops::Window& window, int64_t groups, float alpha) {
-  const Expr taps = taps_of(x, window).split(1, {groups, x.size(1) / groups}).transpose({1, 0, 5, 6, 2, 3, 4});
-  return make(ops::Contract{1, 3, alpha},
-              {dy.split(1, {groups, dy.size(1) / groups}).transpose({1, 2, 0, 3, 4}), taps});
+Expr filter_gradient(const Scope& scope, const ops::FilterGradient& op, Expr x, Expr dy) {
+  return scope.on_host ? as_contraction(op, x, dy) : make(op, {x, dy});
 }
 
 /// Tiles of positions along one axis that have one size.
@@ -140,8 +141,8 @@ struct Tiles {
 };
 
 /// [tiles down, tiles across, O, I/G, Kh, Kw]. Each tile becomes a group of channels of its own.
-Expr tiled_filter_gradient(Expr x, Expr dy, const Convolution& conv, int64_t sum_width, float alpha) {
-  ops::Window inner = conv.window;
+Expr tiled_filter_gradient(const Scope& scope, const ops::FilterGradient& op, Expr x, Expr dy, int64_t sum_width) {
+  ops::Window inner = op.window;
   inner.y.pad_begin = inner.y.pad_end = inner.x.pad_begin = inner.x.pad_end = 0;
   std::vector<Expr> bands;
   for (const Tiles& rows : Tiles::cover(dy.size(2), sum_width)) {
@@ -152,9 +153,9 @@ Expr tiled_filter_gradient(Expr x, Expr dy, const Convolution& conv, int64_t sum
             .transpose({0, 4, 5, 1, 2, 3})
             .merge(1, 4);
       };
-      const Expr gradient = filter_gradient(patches(x, conv.window), patches(dy, {}), inner,
-                                            rows.count * columns.count * conv.groups, alpha);
-      parts.push_back(gradient.merge(0, 2).split(0, {rows.count, columns.count, dy.size(1)}));
+      const Expr gradient = filter_gradient(scope, {inner, rows.count * columns.count * op.groups, op.scale},
+                                            patches(x, op.window), patches(dy, {}));
+      parts.push_back(gradient.split(0, {rows.count, columns.count, dy.size(1)}));
     }
     bands.push_back(build::concat(parts, 1));
   }
@@ -215,23 +216,17 @@ void conv2d_grad_weight(const Tensor& x, const Tensor& dy, int64_t sum_width, co
       .keyed(sum_width, conv, scaling)
       .accumulating(scaling.beta)
       .run(target, [&](const Scope& scope) {
-        constexpr int64_t kVectorChannels = 8;
         const Layer layer(scope, conv);
         require(sum_width >= 0, "sum_width is ", sum_width, ", but must be positive");
-        const bool images_last = layer.has_images_last(false);
+        const bool images_last = scope.on_host && layer.has_images_last(false);
         const Expr pictures = arranged(layer.pictures(0), images_last);
         const Expr gradient = arranged(layer.results(1), images_last);
         check_gradient(gradient, pictures.shape(), conv.window);
-        const int64_t channels = layer.grouped(pictures, 1, "channels of x").size(2);
+        layer.grouped(pictures, 1, "channels of x");
         layer.grouped(gradient, 1, "channels of dy");
-        if (sum_width > 0)
-          return layer.as_filters(tiled_filter_gradient(pictures, gradient, conv, sum_width, float(scaling.alpha)));
-        // A GPU reads whole vectors so much faster that channels of zeros pay for themselves.
-        const int64_t padding =
-            scope.on_host || images_last || conv.groups > 1 ? 0 : round_up(channels, kVectorChannels) - channels;
-        const Expr result =
-            filter_gradient(pictures.pad(1, 0, padding), gradient, conv.window, conv.groups, float(scaling.alpha));
-        return layer.as_filters(result.merge(0, 2).slice(1, 0, channels));
+        const ops::FilterGradient op{conv.window, conv.groups, float(scaling.alpha)};
+        return layer.as_filters(sum_width > 0 ? tiled_filter_gradient(scope, op, pictures, gradient, sum_width)
+                                              : filter_gradient(scope, op, pictures, gradient));
       });
 }
 
@@ -274,9 +269,16 @@ void local2d_grad_input(const Tensor& dy, const Tensor& w, Size input, const Con
         check_filters(banks, gradient);
         check_gradient(gradient, {gradient.size(0), 1, input.height, input.width}, window);
         check_banks(banks, gradient.shape());
+        const Expr weights = layer.grouped(banks, 2, "filters of w");
+        if (!scope.on_host) {
+          const ops::LocalInputGradient op{window, conv.groups, input.height, input.width, float(scaling.alpha)};
+          if (conv.order != Order::Nchw) return layer.as_pictures(make(op, {banks, gradient}));
+          // A pixel's weights, and its results, would each lie in another line of memory.
+          const Expr result = make(op, {dense_in({0, 1, 2, 4, 5, 3}, banks), arranged(gradient, false)});
+          return layer.as_pictures(make(ops::Copy{result.dtype()}, {result}));
+        }
         // The taps are only parts of sums, so they stay in float32.
         const ops::Contract product{3, 1, float(scaling.alpha), true};
-        const Expr weights = layer.grouped(banks, 2, "filters of w");
         const Expr upstream = by_position(layer, gradient);
         const Expr taps =
             layer.has_images_last(true)

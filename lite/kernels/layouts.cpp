@@ -1,6 +1,6 @@
 // Columns, quantised layouts and casts.
+#include "graph/taps.hpp"
 #include "lite/kernels/kernels.hpp"
-#include "lite/kernels/windows.hpp"
 #include "ops/columns.hpp"
 
 namespace convlite::kernels {
@@ -13,7 +13,7 @@ constexpr int64_t kWeightBlock = 4;
 
 /// The taps of columns that have the images, the channels and taps, and the windows on an axis each.
 Expr unmerged(Expr columns, Size output, const ops::Window& window) {
-  const Shape grid = grid_of({1, 1, output.height, output.width}, window);
+  const Shape grid = build::grid_of({1, 1, output.height, output.width}, window);
   require(columns.size(1) % window.taps() == 0 && columns.size(2) == grid.count(), "columns have ", columns.size(1),
           " rows of ", columns.size(2), ", but there are ", window.taps(), " taps for each channel, and ", grid.count(),
           " windows");

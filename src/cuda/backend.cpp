@@ -6,6 +6,9 @@
 #include "cuda/conv/fusions.hpp"
 #include "cuda/conv/kernels.hpp"
 #include "cuda/conv/reshaping.hpp"
+#include "cuda/gradients/cells.hpp"
+#include "cuda/gradients/fallback.hpp"
+#include "cuda/gradients/kernels.hpp"
 #include "cuda/kernels/fusions.hpp"
 #include "cuda/kernels/table.hpp"
 #include "cuda/limits.hpp"
@@ -27,8 +30,9 @@ int usable_capability(const Card& card) {
 
 std::vector<Kernel> kernels_for(int capability) {
   std::vector<Kernel> kernels{kDepthwiseConv, kStemConv};
-  if (capability == kHopper) kernels.insert(kernels.end(), {kHopperConv, kBottleneckConv});
-  kernels.insert(kernels.end(), {kMmaConv, kDirectConv});
+  if (capability == kHopper)
+    kernels.insert(kernels.end(), {kInPlaceConv, kHopperConv, kBottleneckConv, kFilterGradientKernel});
+  kernels.insert(kernels.end(), {kMmaConv, kDirectConv, kLocalInputGradientKernel, kCellsKernel});
   for (const Kernel& kernel : general_kernels()) kernels.push_back(kernel);
   return kernels;
 }
@@ -47,9 +51,16 @@ class CudaBackend final : public Backend {
     const auto has_kernel = [&](const Problem& problem) {
       return std::ranges::any_of(kernels_, [&](const Kernel& kernel) { return kernel.accepts(problem); });
     };
-    Graph result = passes::optimise(graph, precision, [](DType asked) { return asked; }, has_kernel);
+    // A precision, which is applied last, could take such a layer out of that kernel's reach.
+    const auto keeps_transposed = [&](const Problem& problem) {
+      return capability_ == kHopper && !precision && kInPlaceConv.accepts(problem);
+    };
+    Graph result = passes::optimise(
+        transpose_cells(graph, keeps_transposed), precision, [](DType asked) { return asked; }, has_kernel,
+        keeps_transposed);
     result = widen_norm_coefficients(fuse_activated_sums(fuse_attention(fuse_squeeze_excite(result))));
-    result = flatten_patches(join_small_groups(scales_to_convolutions(result)));
+    result = convolve_cells(flatten_patches(join_small_groups(scales_to_convolutions(result))));
+    result = contract_filter_gradients(result, capability_ == kHopper);
     if (capability_ == kHopper) result = fuse_bottlenecks(fuse_projections(result));
 
     return fuse_integer_stems(fuse_stem_pools(absorb_conversions(merge_sibling_convolutions(result))));

@@ -1,0 +1,131 @@
+#include "cuda/gradients/cells.hpp"
+
+#include "graph/expr.hpp"
+#include "graph/layout.hpp"
+#include "graph/rewrite.hpp"
+#include "ops/conv.hpp"
+#include "ops/gradients.hpp"
+
+namespace convlite::cuda {
+namespace {
+
+using build::Expr;
+using build::make;
+using ops::Conv;
+
+/// The most in one picture, so that the kernel can count them in 31 bits.
+constexpr int64_t kMostElements = int64_t{1} << 30;
+constexpr int64_t kVectorChannels = 8;
+constexpr int64_t kRowChannels = 64;
+
+/// A layer, seen on cells.
+class CellLayer {
+ public:
+  /// The shapes are those of the plain convolution's input and result.
+  CellLayer(const ops::Window& window, const Shape& pictures, const Shape& results)
+      : window_(window),
+        pictures_(pictures),
+        filters_{results[1], pictures[1], window.y.size, window.x.size},
+        dense_{{ceil_div(window.y.size, window.y.stride)}, {ceil_div(window.x.size, window.x.stride)}},
+        cells_{pictures[0], round_up(pictures[1] * window.y.stride * window.x.stride, kVectorChannels),
+               results[2] + dense_.y.size - 1, results[3] + dense_.x.size - 1},
+        cell_filters_{results[1], cells_[1], dense_.y.size, dense_.x.size} {}
+
+  bool is_possible() const {
+    const auto suits = [](const ops::WindowAxis& axis) { return axis.dilation == 1 && axis.stride <= axis.size; };
+    const auto fits = [](const Shape& shape) { return shape.count() > 0 && shape.count() / shape[0] <= kMostElements; };
+    return suits(window_.y) && suits(window_.x) && window_.y.stride * window_.x.stride > 1 && fits(pictures_) &&
+           fits(cells_) && fits(cell_filters_);
+  }
+  bool has_few_channels() const { return cells_[1] <= kRowChannels; }
+  const ops::Window& dense_window() const { return dense_; }
+
+  Expr cells_of(Expr pictures) const { return moved(pictures, true, true, cells_); }
+  Expr pictures_of(Expr cells) const { return moved(cells, false, true, pictures_); }
+  Expr cell_filters_of(Expr filters) const { return moved(filters, true, false, cell_filters_); }
+  Expr filters_of(Expr cell_filters) const { return moved(cell_filters, false, false, filters_); }
+  /// An optional vector over the pictures' channels, for those of the cells.
+  Expr repeated(Expr vector) const {
+    if (!vector) return vector;
+    vector = vector.expand({window_.y.stride * window_.x.stride, pictures_[1]}).flatten();
+    return vector.pad(0, 0, cells_[1] - vector.count());
+  }
+
+ private:
+  Expr moved(Expr x, bool gathers, bool is_padded, const Shape& result) const {
+    return make(Cells{gathers, window_.y.stride, window_.x.stride, is_padded ? window_.y.pad_begin : 0,
+                      is_padded ? window_.x.pad_begin : 0, result},
+                {x});
+  }
+
+  ops::Window window_;
+  Shape pictures_;
+  Shape filters_;
+  ops::Window dense_;
+  Shape cells_;
+  Shape cell_filters_;
+};
+
+bool is_ungrouped(const Graph& graph, const Node& node, Conv::Kind kind) {
+  const Conv* conv = node.op.as<Conv>();
+  return conv != nullptr && conv->kind == kind && conv->groups == 1 &&
+         graph.dtype(node.inputs[ops::kInput]) != DType::F64 && graph.dtype(node.inputs[ops::kWeight]) != DType::F64;
+}
+
+}  // namespace
+
+void Cells::reference(const Tensors& in, const Tensors& out) const {
+  const Shape& pictures = (gathers ? in : out)[0].shape;
+  const Shape& cells = (gathers ? out : in)[0].shape;
+  for_each_index(result, [&](const Shape& at) { out[0].set_real(at, 0); });
+  for_each_index(cells.with(1, height * width * pictures[1]), [&](const Shape& cell) {
+    const int64_t inner = cell[1] / pictures[1];
+    const Shape pixel{cell[0], cell[1] % pictures[1], cell[2] * height + inner / width - top,
+                      cell[3] * width + inner % width - left};
+    if (std::min(pixel[2], pixel[3]) < 0 || pixel[2] >= pictures[2] || pixel[3] >= pictures[3]) return;
+    out[0].set_real(gathers ? cell : pixel, in[0].real(gathers ? pixel : cell));
+  });
+}
+
+Graph convolve_cells(const Graph& source) {
+  return Rewriter::apply(source, [&](Rewriter& rewriter, const Node& node, Values inputs) -> Values {
+    // Up to this many taps, the kernels that read the pictures themselves are as fast.
+    constexpr int64_t kMostDirectTaps = 49;
+    Graph& graph = rewriter.target;
+    if (const auto* gradient = node.op.as<ops::FilterGradient>()) {
+      const CellLayer layer(gradient->window, graph.shape(inputs[0]), graph.shape(inputs[1]));
+      if (gradient->groups > 1 || !layer.is_possible() || !layer.has_few_channels()) return {};
+      const ops::FilterGradient dense{layer.dense_window(), 1, gradient->scale};
+      return {layer.filters_of(make(dense, {layer.cells_of({graph, inputs[0]}), {graph, inputs[1]}})).value()};
+    }
+    if (!is_ungrouped(source, node, Conv::Kind::Plain)) return {};
+    Conv conv = *node.op.as<Conv>();
+    const CellLayer layer(conv.window, graph.shape(inputs[ops::kInput]), source.shape(node.outputs[0]));
+    if (conv.window.taps() <= kMostDirectTaps || !layer.is_possible() || !layer.has_few_channels()) return {};
+    conv.window = layer.dense_window();
+    inputs[ops::kInput] = layer.cells_of({graph, inputs[ops::kInput]}).value();
+    inputs[ops::kWeight] = layer.cell_filters_of({graph, inputs[ops::kWeight]}).value();
+    return {graph.add(conv, inputs)};
+  });
+}
+
+Graph transpose_cells(const Graph& source, const passes::Accepts& has_kernel) {
+  return Rewriter::apply(source, [&](Rewriter& rewriter, const Node& node, const Values& inputs) -> Values {
+    if (!is_ungrouped(source, node, Conv::Kind::Transposed) || source.constant(node.inputs[ops::kWeight]) != nullptr)
+      return {};
+    const Conv& conv = *node.op.as<Conv>();
+    const auto input = [&](int index) { return Expr(rewriter.target, optional_at(inputs, index)); };
+    const CellLayer layer(conv.window, source.shape(node.outputs[0]), input(ops::kInput).shape());
+    // Pixels that no window reaches come out as zeros, which is all that they get only from a bare product.
+    const bool is_bare = !input(ops::kBias) && !input(ops::kResidual) && conv.epilogue.activation.is_identity() &&
+                         conv.epilogue.after_residual.is_identity();
+    if (!is_bare || !layer.is_possible() || (!layer.has_few_channels() && has_kernel(problem_of(source, node))))
+      return {};
+    const Expr cells =
+        make(Conv{Conv::Kind::Transposed, layer.dense_window()},
+             {input(ops::kInput), layer.cell_filters_of(input(ops::kWeight)), {}, layer.repeated(input(ops::kScale))});
+    return {layer.pictures_of(cells).value()};
+  });
+}
+
+}  // namespace convlite::cuda
