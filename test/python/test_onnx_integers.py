@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx_models import Target, make_model, one_node, onnx, random
+from onnx_models import Target, make_model, one_node, onnx, open_peer, random
 
 import convlite
 
@@ -96,6 +96,16 @@ class TestIntegerProducts:
 def test_max_pool(device, dtype, dilation):
     attributes = {"kernel_shape": [3, 3], "pads": [1] * 4, "strides": [2, 2], "dilations": [dilation] * 2}
     Target(device, "fp32").assert_agrees(*one_node("MaxPool", integers(dtype, 2, 20, 9, 8), **attributes))
+
+
+@pytest.mark.parametrize("opset", [11, 13])
+def test_qlinear_softmax(device, opset):
+    """ONNX Runtime takes its exponentials from a table, and so may be a step off."""
+    operands = (integers(np.uint8, 2, 5, 3), powers_of_two(-5), np.uint8(99), powers_of_two(-8), np.uint8(0))
+    model, inputs = one_node("com.microsoft.QLinearSoftmax", *operands, axis=1)
+    model.graph.node[0].attribute.append(onnx.helper.make_attribute("opset", opset))
+    (ours,), (theirs,) = Target(device, "fp32").load(model).run(inputs), open_peer(model).run(None, inputs)
+    np.testing.assert_allclose(ours.astype(int), theirs, atol=1)
 
 
 def test_weights_stay_integers_past_a_size_that_depends_on_the_data(device):

@@ -197,6 +197,7 @@ WINDOW = {"group": 2, "pads": [1, 0, 2, 1], "strides": [2, 1]}
         case("com.microsoft.QLinearLeakyRelu", *IN, *OUT, alpha=0.1),
         case("com.microsoft.QLinearAveragePool", *IN, *OUT, kernel_shape=[2, 3]),
         case("com.microsoft.QLinearGlobalAveragePool", *IN, *OUT),
+        case("com.microsoft.QLinearWhere", BYTES > 99, *IN, BYTES[::-1], *OUT, *OUT, outputs=[np.uint8]),
         case("com.microsoft.QLinearConcat", *OUT, *IN, BYTES[::-1], *OUT, axis=1, outputs=[np.uint8]),
     ],
 )

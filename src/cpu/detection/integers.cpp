@@ -1,8 +1,9 @@
-// Arithmetic and casts in the types of indices and masks, staged as int64.
+// Arithmetic and casts in the types of indices and masks, and casts to bytes, staged as int64.
 #include <cmath>
 
 #include "cpu/detection/kernels.hpp"
 #include "cpu/kernels/blocks.hpp"
+#include "ops/quantisation.hpp"
 
 namespace convlite::cpu {
 namespace {
@@ -22,6 +23,7 @@ void for_each_element(const Block& block, Extent extent, Body body) {
       for (int64_t column = 0; column < extent.columns; ++column) body(block.row<T>(row)[column * block.step], i++);
     }
   };
+  if (ops::is_byte(block.dtype)) return loop(int8_t{});  // These are only written.
   block.dtype == DType::Bool ? loop(uint8_t{}) : block.dtype == DType::I32 ? loop(int32_t{}) : loop(int64_t{});
 }
 
@@ -31,8 +33,9 @@ void read(const Block& block, Extent extent, Integers& values) {
 }
 
 void write(const Integers& values, const Block& block, Extent extent) {
-  for_each_element(block, extent,
-                   [&]<class T>(T& element, int64_t i) { element = sizeof(T) == 1 ? values[i] != 0 : T(values[i]); });
+  for_each_element(block, extent, [&]<class T>(T& element, int64_t i) {
+    element = std::is_same_v<T, uint8_t> ? values[i] != 0 : T(values[i]);
+  });
 }
 
 int64_t apply(Kind kind, int64_t a, int64_t b) {
@@ -83,6 +86,10 @@ Launch prepare_binary(const Problem& problem, Workshop& workshop) {
 
 int64_t truncated(float x, DType to) {
   if (to == DType::Bool) return x != 0 ? 1 : 0;
+  if (ops::is_byte(to)) {
+    const float lowest = to == DType::I8 ? -128 : 0;
+    return std::isnan(x) ? 0 : int32_t(std::clamp(x, lowest, lowest + 255));
+  }
   const int64_t largest = to == DType::I32 ? std::numeric_limits<int32_t>::max() : std::numeric_limits<int64_t>::max();
   return std::isnan(x) ? 0 : x >= float(largest) ? largest : int64_t(std::max(x, -float(largest)));
 }
@@ -111,7 +118,8 @@ const Kernel kIntegerCastKernel{
     .accepts =
         [](const Problem& problem) {
           const Operand& x = problem.input(0);
-          return problem.op.as<ops::Copy>() != nullptr && is_index_type(problem.output().dtype) &&
+          const DType to = problem.output().dtype;
+          return problem.op.as<ops::Copy>() != nullptr && (is_index_type(to) || ops::is_byte(to)) &&
                  (is_f32(x) || is_index_type(x.dtype));
         },
     .format = nullptr,

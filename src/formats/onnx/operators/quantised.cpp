@@ -132,6 +132,19 @@ Formula qlinear_leaky_relu(NodeSpec& node) { return qlinear_unary(node, "LeakyRe
 Formula qlinear_average_pool(NodeSpec& node) { return qlinear_unary(node, "AveragePool"); }
 Formula qlinear_global_average_pool(NodeSpec& node) { return qlinear_unary(node, "GlobalAveragePool"); }
 
+/// The `opset` attribute says which of Softmax's meanings it has.
+Formula qlinear_softmax(NodeSpec& node) {
+  return [flattens = node.integer("opset") < 13, number = node.integer("axis", -1)](const Operands& in) {
+    const Expr x = operand(in, 0);
+    const int axis = x.axis(number);
+    return result(in, make(ops::Softmax{axis}, {flattens ? x.merge(axis, x.rank()) : x}).reshape(x.shape()), 3);
+  };
+}
+
+Results qlinear_where(const Operands& in) {
+  return quantised(select(in[0], operand(in, 1), operand(in, 4)), in[7], in[8], in[1].dtype());
+}
+
 Formula qlinear_concat(NodeSpec& node) {
   return [axis = node.integer("axis")](const Operands& in) {
     std::vector<Expr> parts;
@@ -157,6 +170,8 @@ constexpr auto kRows = std::to_array<Row>({
     {"com.microsoft.QLinearLeakyRelu", 5, qlinear_leaky_relu},
     {"com.microsoft.QLinearMul", 8, qlinear_binary<ops::Binary::Kind::Mul>},
     {"com.microsoft.QLinearSigmoid", 5, qlinear_sigmoid},
+    {"com.microsoft.QLinearSoftmax", 5, qlinear_softmax},
+    {"com.microsoft.QLinearWhere", 9, qlinear_where},
     {"com.microsoft.QuantizeLinear", 3, quantize_linear},
 });
 
