@@ -17,7 +17,7 @@ from .samples import PictureSamples, Progress, list_pictures, spread
 
 METHODS = ("minmax", "percentile", "entropy")
 DEFAULT_METHOD = "percentile"
-DEFAULT_TOLERANCE = 0.1
+DEFAULT_TOLERANCE = 0.15
 DEFAULT_LIMIT = 500
 
 __all__ = ["Agreement", "Quantisation", "quantize"]

@@ -1,6 +1,7 @@
 """Runs a network on samples, to find its tensors' ranges and the layers that 8 bits would spoil."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
@@ -52,25 +53,25 @@ class Calibration:
 
     def equalise(self) -> None:
         bundles = find_bundles(self._network)
-        readers = {self._network.nodes[i].input[0]: self._network.nodes[i] for each in bundles for i in each.readers}
+        held = self._placement.groups(self.layers).keys() & {name for each in bundles for name in each.tensors}
         samples = [self._samples[index] for index in spread(len(self._samples), _EQUALISING_SAMPLES)]
         peaks: dict[str, Array] = {}
-        for name, tensor in self._watch(readers, samples, "channels"):
-            peaks[name] = np.maximum(np.abs(by_channel(readers[name], tensor)).max(1, initial=0), peaks.get(name, 0))
+        for name, tensor in self._watch(held, samples, "channels"):
+            peaks[name] = np.maximum(np.abs(tensor).max((0, *range(2, tensor.ndim))), peaks.get(name, 0))
         self._network = equalised(self._network, bundles, peaks)
 
     def find_ranges(self, method: str) -> None:
         sources = set[str]().union(*self._placement.groups(self.layers).values())
         nodes = {layer: self._network.nodes[layer.position] for layer in self.layers}
-        readers = {
-            node.input[0]: [each for each in nodes if nodes[each].input[0] == node.input[0]] for node in nodes.values()
-        }
+        readers = defaultdict(list)
+        for layer, node in nodes.items():
+            readers[node.input[0]].append(layer)
         self._ranges = dict.fromkeys(sources, Range())
         for name, tensor in self._watch(sources | readers.keys(), self._samples, "ranges"):
             if name in sources:
                 seen = Range(float(tensor.min(initial=0)), float(tensor.max(initial=0)))
                 self._ranges[name] = self._ranges[name].union(seen)
-            for layer in readers.get(name, ()):
+            for layer in readers[name]:
                 share = by_channel(nodes[layer], tensor).mean(1) / len(self._samples)
                 self._means[layer] = self._means.get(layer, 0) + share
         if method in CLIPPING:

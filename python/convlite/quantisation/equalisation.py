@@ -19,8 +19,9 @@ _LEAST_SHARE = 1 / 32
 
 @dataclass(frozen=True)
 class Bundle:
-    """The positions of the convolutions that write some channels, and of those that read them."""
+    """Tensors that must be scaled alike, and the positions of the convolutions that write and read them."""
 
+    tensors: set[str]
     writers: list[int]
     readers: list[int]
 
@@ -44,14 +45,14 @@ def find_bundles(network: Network) -> list[Bundle]:
         readers = {position for name in tensors for position in network.readers[name]} - links.keys()
         is_closed = readers and writers | readers <= convolutions and tensors.isdisjoint(network.outputs)
         if is_closed and len({len(constants[nodes[position].input[1]]) for position in writers}) == 1:
-            bundles.append(Bundle(sorted(writers), sorted(readers)))
+            bundles.append(Bundle(tensors, sorted(writers), sorted(readers)))
     return bundles
 
 
 def _divisors(network: Network, bundle: Bundle, peaks: Mapping[str, Array]) -> Array:
     """A depthwise filter has a scale of its own, and absorbs any factor. Other filters share the unevenness."""
     readers = [network.nodes[position] for position in bundle.readers]
-    widths = np.max([_shares(peaks[node.input[0]]) for node in readers], 0)
+    widths = np.max([_shares(peaks[name]) for name in bundle.tensors & peaks.keys()], 0)
     filters = [np.abs(by_group(node, network.constants[node.input[1]])).max(3) for node in readers]
     uses = [_shares(_shares(each).mean(1).ravel()) for each in filters if each.shape[2] > 1]
     return np.asarray(np.sqrt(widths / np.max(uses, 0))) if uses else widths
@@ -64,7 +65,7 @@ def _shares(sizes: Array) -> Array:
 
 
 def equalised(network: Network, bundles: list[Bundle], peaks: Mapping[str, Array]) -> Network:
-    """`peaks` has the largest magnitude in each channel of each reader's input."""
+    """`peaks` has the largest magnitude in each channel of the tensors that are to be held in 8 bits."""
     nodes, constants, names = list(network.nodes), dict(network.constants), network.names()
 
     for bundle in bundles:
