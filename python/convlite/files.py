@@ -19,11 +19,16 @@ VIDEO_SUFFIXES = frozenset(
 
 
 def expand(argument: str, suffixes: Collection[str]) -> list[str]:
-    """A file as it is given; or those with the suffixes in a folder, at any depth, or among a pattern's matches."""
+    """A file as it is given; or those with the suffixes in a folder, at any depth, or among a pattern's matches.
+
+    The case of a suffix does not count, in a pattern either.
+    """
     if Path(argument).is_dir():
         pattern = f"{glob.escape(argument.rstrip('/'))}/**"
     elif not os.path.lexists(argument) and glob.escape(argument) != argument:
-        pattern = argument
+        stem, suffix = os.path.splitext(argument)  # noqa: PTH122 (Path would drop a leading "./")
+        any_case = "".join(f"[{letter.lower()}{letter.upper()}]" for letter in suffix)
+        pattern = stem + any_case if suffix.lower() in suffixes else argument
     else:
         return [argument]
     paths = glob.glob(pattern, recursive=True)  # noqa: PTH207 (Path.glob takes hidden files, but no absolute pattern)

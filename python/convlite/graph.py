@@ -1,5 +1,6 @@
 """Builds a network layer by layer."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -78,6 +79,10 @@ class Graph:
     def output(self, name: str, value: Value) -> None:
         """Makes a value the next output."""
         self._call("add_output", name, self._number(value))
+
+    def operators(self) -> dict[str, int]:
+        """How many layers there are of each kind."""
+        return dict(Counter(arguments[0] for method, arguments in self._calls if method == "add_layer"))
 
     def build(
         self,

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _native
+from . import _native, hub
+from .hub import resnet
 from .model import Model, Port, _in_order, _ports
 
 
@@ -46,9 +47,19 @@ def operators() -> list[str]:
     return _native.operator_names()
 
 
+def _describe_resnet(file: Path) -> Description:
+    graph, arrays = resnet.assemble(file), resnet.read_safetensors(file).values()
+    model = graph.build("cpu")
+    parameters, size = sum(each.size for each in arrays), sum(each.nbytes for each in arrays)
+    return Description("safetensors", model.inputs, model.outputs, graph.operators(), parameters, size, [], {})
+
+
 def describe(path: str | os.PathLike[str], weights: str | os.PathLike[str] | None = None) -> Description:
     """Reads a model's file without preparing it to run, so unsupported operators are no error."""
-    kind, inputs, outputs, *rest = _native.describe(Path(path), None if weights is None else Path(weights))
+    file = hub.locate(path)
+    if hub.is_resnet(file):
+        return _describe_resnet(file)
+    kind, inputs, outputs, *rest = _native.describe(file, None if weights is None else Path(weights))
     return Description(kind, _ports(inputs), _ports(outputs), *rest)
 
 

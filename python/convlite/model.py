@@ -129,14 +129,12 @@ def load(
         allocator: The source of packed weights, arenas and new outputs on the device.
         log: Gets a level and a message for each plan that is made, as `logging.getLogger().log` can.
     """
-    if isinstance(source, str) and source.startswith(hub.PREFIX):
-        source = hub.fetch(source)
-    path = Path(source).absolute() if isinstance(source, (str, os.PathLike)) else None
+    path = hub.locate(source).absolute() if isinstance(source, (str, os.PathLike)) else None
     opener: Opener
     if path is not None and hub.is_resnet(path):
         opener = partial(_open_resnet, path)
     elif path is not None and (weights is None or isinstance(weights, (str, os.PathLike))):
         opener = partial(_open_file, path, None if weights is None else Path(weights).absolute())
     else:
-        opener = partial(_open_bytes, _contents(source), None if weights is None else _contents(weights))
+        opener = partial(_open_bytes, _contents(path or source), None if weights is None else _contents(weights))
     return Model(opener, Options(device, precision, threads, tuple(affinity), allocator, log), path)

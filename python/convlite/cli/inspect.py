@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 import textwrap
 
-from .. import Port, describe, hub
+from .. import Port, describe
 from . import arguments
 from .report import emit, shape_text, table
 
@@ -20,7 +20,7 @@ def _ports(ports: list[Port]) -> list[str]:
 
 
 def run(args: argparse.Namespace) -> int:
-    model = describe(hub.fetch(args.model) if args.model.startswith(hub.PREFIX) else args.model, args.weights)
+    model = describe(args.model, args.weights)
     operators = sorted(model.operators.items(), key=lambda item: -item[1])
     notes = [
         (key, textwrap.shorten(value[: 2 * _LONGEST_NOTE], _LONGEST_NOTE)) for key, value in model.metadata.items()

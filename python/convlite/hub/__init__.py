@@ -1,5 +1,6 @@
 """Models from Hugging Face, by name."""
 
+import os
 from pathlib import Path
 
 from ..errors import Error, FileError, InvalidArgumentError, UnsupportedError
@@ -73,3 +74,8 @@ def fetch(name: str) -> Path:
         raise type(error)(f"{name}: {error}") from None
     except Exception as error:  # The client raises its own, its HTTP library's and the system's.
         raise FileError(f"cannot download {name}: {error}") from error
+
+
+def locate(source: str | os.PathLike[str]) -> Path:
+    """A path as it is, or the file that a name is fetched to."""
+    return fetch(source) if isinstance(source, str) and source.startswith(PREFIX) else Path(source)

@@ -7,7 +7,7 @@ from pathlib import Path
 import onnx
 from onnx import external_data_helper
 
-from .. import _native, hub
+from .. import _native
 from ..hub.configs import config_files
 from ..inspection import describe
 from ..model import Model
@@ -18,7 +18,7 @@ def read_source(model: Model, weights: str | os.PathLike[str] | None) -> tuple[o
     path = model.path
     assert path is not None
     files = [path, *config_files(path)]
-    if hub.is_resnet(path) or describe(path, weights).format != "onnx":
+    if describe(path, weights).format != "onnx":
         files.append(Path(weights or path.with_suffix(".weights")))
         return onnx.load_from_string(_native.to_onnx(model.handle).tobytes()), files
     message = onnx.load_from_string(path.read_bytes())

@@ -75,12 +75,13 @@ def test_folders_and_patterns(detect):
     for name in ("in [x]/b.png", "in [x]/deep/a.JPG", "in [x]/.hidden.png", "other/1.png", "other/2.bmp"):
         save(CLEAN, name)
     Path("in [x]/notes.txt").write_text("no picture")
-    outcome = detect("in [x]/", "other/*.png", "**/*.bmp")
+    outcome = detect("in [x]/", "other/*.png", "**/*.bmp", "*/*/*.jpg")
     assert [each["picture"] for each in outcome.records] == [
         "in [x]/b.png",
         "in [x]/deep/a.JPG",
         "other/1.png",
         "other/2.bmp",
+        "in [x]/deep/a.JPG",
     ]
     assert (outcome.status, outcome.err) == (0, "")
 
@@ -141,6 +142,31 @@ def test_video(detect, degrees):
     assert [(each["frame"], each["seconds"]) for each in records] == [(i, i / 10) for i in range(5)] * 2
     assert [each["detections"] for each in records] == [each["detections"] for each in detect(*stills * 2).records]
     assert len(detect("out").records) == 10
+
+
+@pytest.mark.parametrize(("name", "options"), [("a.mkv", {}), ("a.mp4", {"movflags": "faststart"})])
+def test_video_that_was_cut_short_is_named(detect, name, options):
+    av = pytest.importorskip("av", reason="needs PyAV")
+    with av.open(name, "w", options=options) as container:
+        video, sound = container.add_stream("mpeg4", rate=5, width=64, height=48), container.add_stream("aac", 8000)
+        for frame in [*(av.VideoFrame.from_ndarray(noise(48, 64, 3, seed=seed)) for seed in range(30)), None]:
+            container.mux(video.encode(frame))
+        silence = av.AudioFrame.from_ndarray(np.zeros((2, 9 * 8000), np.float32), "fltp")  # It outlasts the frames.
+        silence.sample_rate, silence.pts = 8000, 0
+        container.mux([*sound.encode(silence), *sound.encode(None)])
+    whole = detect(name)
+    assert (whole.status, len(whole.records)) == (0, 30)
+    Path(name).write_bytes(Path(name).read_bytes()[: Path(name).stat().st_size // 2])
+    cut = detect(name)
+    assert (cut.status, cut.records[:5]) == (1, whole.records[:5])
+    assert f'cannot read "{name}": it ends after' in cut.err
+
+
+@pytest.mark.parametrize("key", ["threads", "model", "output"])
+def test_set_takes_only_settings(detect, capsys, key):
+    with pytest.raises(SystemExit):
+        detect("a.png", "--set", f"{key}=1")
+    assert f"{key} is not a task's setting" in capsys.readouterr().err
 
 
 @pytest.fixture

@@ -119,6 +119,18 @@ def test_demo(resnet, command, device):
     assert record["device"].startswith(device)
 
 
+def test_inspect_takes_the_resnet_by_name(resnet, command):
+    (record,) = command("inspect", "hf:microsoft/resnet-50", "--json").records
+    assert (record["operators"]["Conv"], record["outputs"][0]["shape"]) == (53, [None, 1000])
+
+
+def test_quantised_resnet_keeps_its_answer_and_names(resnet, data, device, tmp_path):
+    report = convlite.quantize(resnet, data / "imagenet/images", tmp_path / "int8.onnx", limit=8, tolerance=np.inf)
+    assert (len(report.quantised), report.agreement.total) == (54, 8)
+    best = convlite.Classifier(tmp_path / "int8.onnx", device=device).run(data / "images/eagle.jpg")[0]
+    assert best.name == convlite.Classifier(resnet).run(data / "images/eagle.jpg")[0].name
+
+
 def test_resnet_gives_pytorchs_top_class(torch, data, resnet, device):
     transformers = pytest.importorskip("transformers")
     network = transformers.AutoModelForImageClassification.from_pretrained(resnet.parent)

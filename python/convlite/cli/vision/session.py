@@ -1,6 +1,7 @@
 """One command's pass over its pictures: the task, the progress bar, the failures and the report."""
 
 import argparse
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any, Self
 
 from PIL import Image
 
-from ... import presets
+from ... import presets, quantize
 from ...pictures import Pixels
 from ...records import to_record
 from ...tasks import Task
@@ -19,11 +20,16 @@ from .running import run_here
 from .saving import Folder
 from .sources import Picture, is_video, pictures_in
 
+# The keywords beside which the settings are passed on.
+_NOT_SETTINGS = {"self", "precision", *inspect.signature(quantize).parameters}
+
 
 def _setting(text: str) -> tuple[str, str | list[str]]:
     key, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"{text} is not KEY=VALUE")
+    if key in _NOT_SETTINGS:
+        raise argparse.ArgumentTypeError(f"{key} is not a task's setting")
     return key, value.split(",") if key == "names" else value
 
 

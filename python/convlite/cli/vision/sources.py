@@ -13,6 +13,9 @@ from ...extras import import_extra
 from ...files import PICTURE_SUFFIXES, VIDEO_SUFFIXES, expand
 from ...pictures import Pixels, read_picture
 
+# In seconds. Some containers only estimate their duration.
+_DURATION_SLACK = 1
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -53,6 +56,22 @@ def list_files(arguments: Iterable[str]) -> list[Picture]:
     return files
 
 
+def _decode_whole(container: Any, stream: Any) -> Iterator[Any]:
+    """FFmpeg takes the end of a file that was cut short for the end of the video."""
+    count, seconds = 0, 0.0
+    for packet in container.demux():
+        if packet.pts is not None:
+            seconds = max(seconds, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+        for frame in packet.decode() if packet.stream.index == stream.index else ():
+            count += 1
+            yield frame
+    if count == 0:
+        raise Error("it has no frames")
+    stated = (container.duration or 0) / 1e6
+    if 0 < seconds < stated - _DURATION_SLACK:
+        raise Error(f"it ends after {seconds:.1f} of its {stated:.1f} seconds")
+
+
 def _frames(path: str) -> Iterator[Picture]:
     av = import_extra("av", "video")
     # FFmpeg would take a name with a colon for an address, and would follow the addresses in a playlist.
@@ -63,7 +82,7 @@ def _frames(path: str) -> Iterator[Picture]:
         stream.codec_context.thread_type = "AUTO"
         stated = stream.average_rate or stream.guessed_rate or 25
         rate = Fraction(stated.numerator, stated.denominator)
-        for number, frame in enumerate(container.decode(stream)):
+        for number, frame in enumerate(_decode_whole(container, stream)):
             upright = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
             seconds = float(number / rate) if frame.time is None else frame.time
             yield Picture(path, Frame(number, seconds, rate), upright)
