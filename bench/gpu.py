@@ -9,7 +9,7 @@ import torch
 
 import convlite
 
-from . import networks, zoo
+from . import int8, networks, zoo
 from .gpu_peers import open_peer
 from .results import Result, Row, checked_error
 
@@ -19,7 +19,7 @@ ROWS = (
     *("efficientnet_b0:1", "yolov4:1", "yolov4:4", "yolov4:32", "yolov4-tiny:1", "yolov4-tiny:32"),
     *("centernet_dcn:1", "centernet_dcn:16", "resnet50:1:fp32", "resnet50:64:fp32", "yolov4:1:fp32"),
 )
-DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16, "int8": torch.float16}
 CALLS_A_SAMPLE = 10
 CALLS_A_GRAPH = 3
 
@@ -33,17 +33,21 @@ def processor() -> str:
 
 @torch.no_grad()
 def measure(row: Row, peers: Sequence[str], rounds: int) -> list[Result]:
-    """Median microseconds a run, after a check of the first and last picture against PyTorch in float64."""
+    """Median microseconds a run, after a check of the first and last picture. Beside int8 the peers run in fp16."""
     net, side = _build(row.network)
     x = torch.rand(row.batch, 3, side, side, device="cuda")
-    model = convlite.load(zoo.onnx_file(row.network), device="cuda", precision=row.precision)
+    if row.precision == "int8":
+        model = convlite.load(int8.quantised_file(row.network), device="cuda")
+    else:
+        model = convlite.load(zoo.onnx_file(row.network), device="cuda", precision=row.precision)
     checked = sorted({0, row.batch - 1})
-    reference = copy.deepcopy(net).to("cuda", torch.float64)(x[checked].double())
-    error = checked_error(
-        row,
-        [torch.from_dlpack(output)[checked].cpu().numpy() for output in model.run(x)],
-        [output.cpu().numpy() for output in (reference if isinstance(reference, tuple) else [reference])],
-    )
+    outputs = [torch.from_dlpack(output)[checked].cpu().numpy() for output in model.run(x)]
+    if row.precision == "int8":
+        error = int8.checked_error(row.network, x[checked].cpu().numpy(), outputs)
+    else:
+        reference = copy.deepcopy(net).to("cuda", torch.float64)(x[checked].double())
+        wanted = reference if isinstance(reference, tuple) else [reference]
+        error = checked_error(row, outputs, [output.cpu().numpy() for output in wanted])
 
     # The peers get the input in their own type and layout. convlite converts it within its time.
     converted = x.to(DTYPES[row.precision], memory_format=torch.channels_last)
