@@ -219,7 +219,7 @@ class BottleneckWarp {
   __device__ __forceinline__ void multiply(int (&sums)[kSums], const uint32_t (&pixels)[kSteps][4]) {
     const uint32_t filters = tail_.data() >> 4 & 0x3FFFU;
     tail_.await_data();
-    ptx::pin(sums);
+    if constexpr (kAdds) ptx::pin(sums);
     ptx::begin_products();
     ptx::wgmma_bytes<kAdds>(sums, pixels[0], ptx::describe_half_rows(filters));
 #pragma unroll
@@ -292,7 +292,7 @@ __global__ void __maxnreg__(BottleneckRegisters(kMiddle, kNarrow).at_launch)
   const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
   for (const BottleneckPart& part : p.parts) {
     for (int i = threadIdx.x; i < part.filters / 2; i += blockDim.x)
-      ptx::copy_common_async(share.shared + part.shared_lines + 16 * i, part.lines + 4 * i);
+      fetch_coefficients(share.shared + part.shared_lines, part.lines, i);
   }
   ptx::commit_copies();
   init_rings(share);

@@ -7,16 +7,22 @@
 
 namespace convlite::cuda {
 
+/// Starts vector `index` of some `Coefficients::lines` on its way to the shared address `lines`. There the vectors that
+/// neighbouring lanes read together are adjacent.
+__device__ __forceinline__ void fetch_coefficients(uint32_t lines, const float* source, int index) {
+  ptx::copy_common_async(lines + ((index & ~15) + index % 4 * 4 + index / 4 % 4) * 16, source + 4 * index);
+}
+
 /// `lines` is the shared address of the first band's coefficients.
 template <int kCount>
 __device__ __forceinline__ void scale_sums(const int* sums, uint32_t lines, float (&values)[kCount]) {
 #pragma unroll
   for (int half = 0; half < kCount / 8; ++half) {
-    const uint32_t own = lines + threadIdx.x % 4 * 64 + half / 2 * kBandCoefficientBytes + half % 2 * 16;
+    const uint32_t own = lines + threadIdx.x % 4 * 16 + half / 2 * kBandCoefficientBytes + half % 2 * 64;
     float scales[4];
     float biases[4];
     unpack<float>(ptx::load_shared(own), scales);
-    unpack<float>(ptx::load_shared(own + 32), biases);
+    unpack<float>(ptx::load_shared(own + 128), biases);
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
       const int index = sum_index(half / 2, i / 4, half % 2 * 4 + i % 4);
@@ -55,10 +61,10 @@ class Epilogue<uint8_t, kBands> {
   /// Starts the coefficients and the residual on their way.
   __device__ void fetch_residual() const {
     __syncwarp();
-    const float* source = to_.coefficients.lines + 2 * first_channel_ + lane() * 4;
 #pragma unroll
-    for (int offset = 0; offset < kBands * kBandCoefficientBytes; offset += 512) {
-      if (kBands > 1 || lane() < 16) ptx::copy_common_async(lines_ + offset + lane() * 16, source + offset / 4);
+    for (int first = 0; first < kBands * kBandCoefficientBytes / 16; first += 32) {
+      if (kBands > 1 || lane() < 16)
+        fetch_coefficients(lines_ + first * 16, to_.coefficients.lines + 2 * first_channel_ + 4 * first, lane());
     }
     if (to_.residual != nullptr)
       staging_.fetch(static_cast<const uint8_t*>(to_.residual) + first_channel_, to_.residual_pitch, pixels_,
@@ -70,32 +76,42 @@ class Epilogue<uint8_t, kBands> {
     if (to_.coefficients.borders != nullptr) correct_borders(sums);
     ptx::await_copies<0>();
     __syncwarp();
+    // The usual case has code of its own: jumping over the others' would miss the instruction cache in every band.
+    if (to_.requantisation.is_linear && to_.is_vectorised) [[likely]] {
+      finish_bands<true>(sums);
+    } else {
+      finish_bands<false>(sums);
+    }
+  }
+
+  __device__ __forceinline__ void store(const Values& values) const {
+    put<false>(values, 0);
+    flush<false>();
+  }
+
+ private:
+  template <bool kIsUsual>
+  __device__ __forceinline__ void finish_bands(const Sums& sums) const {
     // As many bands at a time as the registers hold.
     constexpr int kPartBands = kBands == 2 || kBands == 8 ? 2 : 1;
 #pragma unroll
     for (int first = 0; first < kBands; first += kPartBands) {
       float values[kPartBands * kBandSums];
       scale_sums(sums + first * kBandSums, lines_ + first * kBandCoefficientBytes, values);
-      requantise(to_.requantisation, values, [&] {
+      requantise<kIsUsual>(to_.requantisation, values, [&] {
 #pragma unroll
         for (int i = 0; i < 2 * kPartBands; ++i)
           add_byte_residual(values, i / 2, i % 2, staging_.get(first + i / 2, i % 2), to_.requantisation.residual);
       });
-      put(values, first);
+      put<kIsUsual>(values, first);
     }
-    flush();
+    flush<kIsUsual>();
   }
 
-  __device__ __forceinline__ void store(const Values& values) const {
-    put(values, 0);
-    flush();
-  }
-
- private:
   /// Stores floats, or stages bytes.
-  template <int kCount>
+  template <bool kIsUsual, int kCount>
   __device__ __forceinline__ void put(const float (&values)[kCount], int first_band) const {
-    if (to_.widens) [[unlikely]] {
+    if (!kIsUsual && to_.widens) {
       const int channel = first_channel_ + first_band * kBandChannels + threadIdx.x % 4 * 8;
       return store_elements<float>(to_, {pixels_.of_row(lane() / 4), pixels_.of_row(lane() / 4 + 8)}, channel,
                                    end_channel_ - channel, values);
@@ -105,11 +121,11 @@ class Epilogue<uint8_t, kBands> {
     for (int i = 0; i < kCount / 8; ++i) staging_.put(first_band + i / 2, i % 2, pack_byte_sums(values, i / 2, i % 2));
   }
 
+  template <bool kIsUsual>
   __device__ __forceinline__ void flush() const {
-    if (to_.widens) return;
+    if (!kIsUsual && to_.widens) return;
     __syncwarp();
-    if (!to_.is_vectorised) [[unlikely]]
-      return store_bytes();
+    if (!kIsUsual && !to_.is_vectorised) return store_bytes();
     staging_.flush(static_cast<uint8_t*>(to_.data) + first_channel_, to_.pitch, pixels_, end_channel_ - first_channel_);
   }
 

@@ -7,6 +7,8 @@ namespace convlite::cuda {
 
 /// One filter for each channel.
 extern const Kernel kDepthwiseConv;
+/// Three channels of float32 at stride 2, with a 3×3 max pool; for compute capability 9.0 only.
+extern const Kernel kPooledStemConv;
 /// Up to four channels, read in any layout.
 extern const Kernel kStemConv;
 /// wgmma and TMA; for compute capability 9.0 only.

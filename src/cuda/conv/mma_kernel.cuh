@@ -246,12 +246,8 @@ __device__ __forceinline__ void multiply_stage(typename Config::Sum (&sums)[Conf
         const int half = i % 2;
         const int first = column / 2 + 4 * half;
         if constexpr (Config::kPlanes == 2) {
-          float products[4] = {};
-          ptx::mma<T>(products, a[stack], b[2 * half], b[2 * half + 1]);
-          ptx::mma<T>(corrections[stack] + first, a[stack], b_trailing[2 * half], b_trailing[2 * half + 1]);
-          ptx::mma<T>(corrections[stack] + first, a_trailing[stack], b[2 * half], b[2 * half + 1]);
-#pragma unroll
-          for (int j = 0; j < 4; ++j) sums[stack][first + j] += products[j];
+          mma_split(sums[stack] + first, corrections[stack] + first, a[stack], a_trailing[stack], b + 2 * half,
+                    b_trailing + 2 * half);
         } else {
           ptx::mma<T>(sums[stack] + first, a[stack], b[2 * half], b[2 * half + 1]);
         }

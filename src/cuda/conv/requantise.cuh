@@ -42,7 +42,8 @@ __device__ __forceinline__ float on_grid(float steps, const ByteGrid& grid) {
 /// `real` over the grid's scale, rounded as a division would.
 __device__ __forceinline__ float quotient(float real, const ByteGrid& grid) {
   const float estimate = real * grid.inverse;
-  return fabsf(estimate) < 512 ? fmaf(fmaf(-estimate, grid.scale, real), grid.inverse, estimate) : estimate;
+  // The maximum drops the NaN that an infinity leaves.
+  return fmaf(fmaxf(fmaf(-estimate, grid.scale, real), -grid.scale), grid.inverse, estimate);
 }
 
 template <int kCount>
@@ -69,10 +70,10 @@ __device__ __forceinline__ void add_odd_zero(const Requantisation& r, float (&va
 }
 
 /// Turns values of sum·scale + bias into the result: real numbers, or what `pack_bytes` takes.
-/// `add_residual()` adds the residual's real values to them.
-template <int kCount, class AddResidual>
+/// `add_residual()` adds the residual's real values to them. `kIsLinear` promises `r.is_linear`.
+template <bool kIsLinear = false, int kCount, class AddResidual>
 __device__ __forceinline__ void requantise(const Requantisation& r, float (&values)[kCount], AddResidual add_residual) {
-  if (r.is_linear) [[likely]] {
+  if (kIsLinear || r.is_linear) {
     round_before_residual(r, values);
     if (r.residual.exists()) add_residual();
     return add_odd_zero(r, values);

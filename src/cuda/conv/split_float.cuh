@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cuda/ptx/math.cuh"
+#include "cuda/ptx/mma.cuh"
 
 namespace convlite::cuda {
 
@@ -18,6 +19,18 @@ __device__ inline void split_floats(uint32_t (&values)[4], uint32_t (&trailing)[
     values[i] = __float_as_uint(leading);
     trailing[i] = __float_as_uint(whole - leading);
   }
+}
+
+/// One `mma` of split operands, into four sums.
+__device__ __forceinline__ void mma_split(float* sums, float* corrections, const uint32_t (&a)[4],
+                                          const uint32_t (&a_trailing)[4], const uint32_t* b,
+                                          const uint32_t* b_trailing) {
+  float products[4] = {};
+  ptx::mma<float>(products, a, b[0], b[1]);
+  ptx::mma<float>(corrections, a, b_trailing[0], b_trailing[1]);
+  ptx::mma<float>(corrections, a_trailing, b[0], b[1]);
+#pragma unroll
+  for (int i = 0; i < 4; ++i) sums[i] += products[i];
 }
 
 /// An infinite operand makes its correction NaN, while the leading products already hold the right answer.

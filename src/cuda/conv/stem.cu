@@ -50,7 +50,7 @@ struct Variant {
 
 bool accepts(const Problem& problem) {
   const std::optional<ConvShape> shape = ConvShape::of(problem);
-  if (!shape || shape->conv.kind != ops::Conv::Kind::Plain || !(is_half(shape->dtype) || shape->has_usual_integers) ||
+  if (!shape || shape->conv.kind != ops::Conv::Kind::Plain || (shape->integer && !shape->has_usual_integers) ||
       shape->groups > 1 || shape->channels > kStemChannels || shape->filters > 1 << 16 || shape->has_residual ||
       !shape->conv.epilogue.after_residual.is_identity() || shape->side_channels > 0) {
     return false;
@@ -61,7 +61,8 @@ bool accepts(const Problem& problem) {
     return axis.size <= 3 && axis.dilation == 1 && axis.stride == 2;
   };
   const bool pool_fits = pool.kind == ops::Pool::Kind::Max && is_small(pool.window.y) && is_small(pool.window.x) &&
-                         shape->filters % 8 == 0 && problem.output().dtype == shape->dtype;
+                         shape->filters % 8 == 0 && shape->dtype != DType::F32 &&
+                         problem.output().dtype == shape->dtype;
   const bool has_small_pictures = int64_t(shape->height) * shape->width * kVectorAlignment < int64_t{1} << 31;
   return (pool_fits || !shape->is_pooled) && has_small_pictures &&
          Variant(problem, *shape, kShortTile, 1).shared_bytes <= kMostSharedBytes;
@@ -73,7 +74,8 @@ std::vector<Variant> ranked_variants(const Problem& problem, const ConvShape& sh
   for (const int bands : {2, 1}) {
     for (const int height : {kTallTile, kShortTile}) {
       const Variant variant(problem, shape, height, bands);
-      if (variant.shared_bytes <= kMostSharedBytes && (bands == 1 || shape.filters > kBandChannels))
+      if (variant.shared_bytes <= kMostSharedBytes &&
+          (bands == 1 || (shape.filters > kBandChannels && shape.dtype != DType::F32)))
         variants.push_back(variant);
     }
   }
@@ -92,9 +94,9 @@ ByteGrid input_grid_of(const Problem& problem, const ConvShape& shape) {
                                                  : ops::Quantisation{DType::U8, 1, shape.integer->input_zero});
 }
 
-template <class T>
-auto kernel_for(int bands) {
-  return bands == 1 ? stem_conv<T, 1> : stem_conv<T, 2>;
+auto kernel_for(DType dtype, int bands) {
+  return visit_operand(
+      dtype, [&]<class T>(T) { return bands == 1 ? stem_conv<T, 1> : stem_conv < T, sizeof(T) == 4 ? 1 : 2 > ; });
 }
 
 Launch prepare(const Problem& problem, Workshop& workshop) {
@@ -126,9 +128,7 @@ Launch prepare(const Problem& problem, Workshop& workshop) {
       .pools = shape.is_pooled,
       .weights_are_constant = filters.are_constant(),
   };
-  const auto kernel = shape.integer               ? kernel_for<uint8_t>(v.bands)
-                      : shape.dtype == DType::F16 ? kernel_for<f16>(v.bands)
-                                                  : kernel_for<bf16>(v.bands);
+  const auto kernel = kernel_for(shape.dtype, v.bands);
   allow_shared_memory(reinterpret_cast<const void*>(kernel), workshop.place);
   const int threads = v.height / 2 * 32;
   const int columns = ceil_div(shape.filters, v.bands * kBandChannels);

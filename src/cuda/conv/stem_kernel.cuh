@@ -1,11 +1,12 @@
-// A network's first convolution, in a 16-bit or 8-bit type, straight from the caller's picture in any layout.
+// A network's first convolution, straight from the caller's picture in any layout.
 //
 // A block copies the patch under its tile to shared memory as pixels of four channels. One multiply step then covers
-// four or eight taps. A tile is 16 pixels wide, and each warp has two of its rows.
+// two, four or eight taps. A tile is 16 pixels wide, and each warp has two of its rows.
 #pragma once
 
 #include "cuda/conv/filters.hpp"
 #include "cuda/conv/integer_epilogue.cuh"
+#include "cuda/conv/split_float.cuh"
 #include "cuda/conv/windows.cuh"
 #include "cuda/ptx/chain.cuh"
 #include "cuda/ptx/mma.cuh"
@@ -50,13 +51,15 @@ struct StemParameters {
 };
 
 template <class T>
-using StemPixel = std::conditional_t<sizeof(T) == 1, uint32_t, uint2>;
+using StemPixel = std::conditional_t<sizeof(T) == 1, uint32_t, std::conditional_t<sizeof(T) == 2, uint2, uint4>>;
 
 /// From the channels' bits as they were loaded, which are zeros outside the picture.
 template <class T, class Bits>
 __device__ __forceinline__ StemPixel<T> make_pixel(const uint32_t (&bits)[kStemChannels], bool is_inside,
                                                    const ByteGrid& grid) {
-  if constexpr (sizeof(T) == 2) {
+  if constexpr (sizeof(T) == 4) {
+    return {bits[0], bits[1], bits[2], bits[3]};
+  } else if constexpr (sizeof(T) == 2) {
     const auto pair = [](uint32_t low, uint32_t high) {
       return sizeof(Bits) == 4 ? pack_pair<T>(__uint_as_float(low), __uint_as_float(high)) : low | high << 16;
     };
@@ -136,7 +139,8 @@ class StemTile {
       p_.patch_pixels <= 2 * blockDim.x ? load_patch<T, Bits, 2>(p_, at_.image, top, left, patch)
                                         : load_patch<T, Bits, 6>(p_, at_.image, top, left, patch);
     };
-    p_.input.dtype == DType::F32 ? load_as(uint32_t{}) : load_as(std::conditional_t<kIsInteger, uint8_t, uint16_t>{});
+    sizeof(T) == 4 || p_.input.dtype == DType::F32 ? load_as(uint32_t{})
+                                                   : load_as(std::conditional_t<kIsInteger, uint8_t, uint16_t>{});
   }
 
   /// The arguments are shared addresses. A tap past the window's end has an offset that reaches past the patch, where
@@ -151,6 +155,7 @@ class StemTile {
                         (lane / 4 + i % 2 * 8) * p_.columns.conv.stride;
       windows[i] = ptx::keep(patch + kPixelBytes * pixel + lane * 4 % kPixelBytes);
     }
+    Sums corrections = {};
     weights = ptx::keep(weights + lane * 16);
     tap_offsets = ptx::keep(tap_offsets + lane % 4 * 4 / kPixelBytes * 4);
 #pragma unroll 1
@@ -165,13 +170,11 @@ class StemTile {
 #pragma unroll
       for (int i = 0; i < 8; ++i)
         a[i / 4][i % 4] = ptx::load_shared_word(min(windows[i / 4 * 2 + i % 2] + offsets[i / 2 % 2], zeros));
+      multiply_step(a, b, corrections);
+    }
+    if constexpr (sizeof(T) == 4) {
 #pragma unroll
-      for (int i = 0; i < 4 * kBands; ++i) {
-        const int row = i / (2 * kBands);
-        const int half = i % (2 * kBands);
-        ptx::mma<T>(sums_[row] + 8 * half, a[row], b[half].x, b[half].y);
-        ptx::mma<T>(sums_[row] + 8 * half + 4, a[row], b[half].z, b[half].w);
-      }
+      for (int row = 0; row < 2; ++row) add_corrections(sums_[row], corrections[row]);
     }
   }
 
@@ -259,6 +262,34 @@ class StemTile {
   static constexpr int kVectors = 4 * kBands;
   static constexpr int kPitch = kIsInteger && kBands == 2 ? 12 : kVectors;
 
+  using Sums = SumOf<T>[2][kBands * kBandSums];
+
+  __device__ __forceinline__ void multiply_step(uint32_t (&a)[2][4], const uint4 (&vectors)[2 * kBands],
+                                                Sums& corrections) {
+    uint32_t a_trailing[2][4];
+    if constexpr (sizeof(T) == 4) {
+#pragma unroll
+      for (int row = 0; row < 2; ++row) split_floats(a[row], a_trailing[row]);
+    }
+#pragma unroll
+    for (int half = 0; half < 2 * kBands; ++half) {
+      uint32_t b[] = {vectors[half].x, vectors[half].y, vectors[half].z, vectors[half].w};
+      uint32_t b_trailing[4];
+      if constexpr (sizeof(T) == 4) split_floats(b, b_trailing);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const int row = i / 2;
+        const int word = i % 2 * 2;
+        const int first = 8 * half + 2 * word;
+        if constexpr (sizeof(T) == 4) {
+          mma_split(sums_[row] + first, corrections[row] + first, a[row], a_trailing[row], b + word, b_trailing + word);
+        } else {
+          ptx::mma<T>(sums_[row] + first, a[row], b[word], b[word + 1]);
+        }
+      }
+    }
+  }
+
   static __device__ int first_row() { return threadIdx.x / 32 * 2; }
   static __device__ int first_filter() { return blockIdx.y * kBands * kBandChannels; }
   /// Neighbours fall in different banks: bytes by their pitch, and otherwise because odd columns swap their bands.
@@ -270,12 +301,13 @@ class StemTile {
   PixelGrid::Position at_;
   int top_;
   int left_;
-  SumOf<T> sums_[2][kBands * kBandSums] = {};
+  Sums sums_ = {};
   float values_[2][kBands * kBandSums];
 };
 
 template <class T, int kBands>
-__global__ void __launch_bounds__(kStemMostThreads, 4 / kBands) stem_conv(const __grid_constant__ StemParameters p) {
+__global__ void __launch_bounds__(kStemMostThreads, sizeof(T) == 4 || kBands == 2 ? 2 : sizeof(T) == 2 ? 3 : 4)
+    stem_conv(const __grid_constant__ StemParameters p) {
   using Tile = StemTile<T, kBands>;
   constexpr bool kIsInteger = sizeof(T) == 1;
   constexpr int kConstants = kBands * kBandChannels * (kIsInteger ? 2 : 1);
@@ -285,7 +317,7 @@ __global__ void __launch_bounds__(kStemMostThreads, 4 / kBands) stem_conv(const 
   auto* const results = reinterpret_cast<typename Tile::Eight*>(staging);
   int* const tap_offsets = reinterpret_cast<int*>(staging + p.staging_vectors);
   const int padded_taps = stem_step_taps(sizeof(T)) * p.steps;
-  auto* const patch = reinterpret_cast<StemPixel<T>*>(tap_offsets + padded_taps);
+  auto* const patch = reinterpret_cast<StemPixel<T>*>(tap_offsets + round_up(padded_taps, 4));
 
   ptx::release_next_kernel();
   if (!p.weights_are_constant) ptx::await_previous_kernel();
@@ -297,9 +329,13 @@ __global__ void __launch_bounds__(kStemMostThreads, 4 / kBands) stem_conv(const 
       ptx::copy_async(ptx::shared_address(weights + target), own_weights + band * p.steps * kStemStepVectors + i);
     }
   }
-  if (threadIdx.x < kConstants)
-    constants[threadIdx.x] =
-        (kIsInteger ? p.destination.coefficients.lines : p.bias)[blockIdx.y * kConstants + threadIdx.x];
+  if constexpr (kIsInteger) {
+    if (threadIdx.x < kConstants / 4)
+      fetch_coefficients(ptx::shared_address(constants), p.destination.coefficients.lines + blockIdx.y * kConstants,
+                         threadIdx.x);
+  } else {
+    if (threadIdx.x < kConstants) constants[threadIdx.x] = p.bias[blockIdx.y * kConstants + threadIdx.x];
+  }
   ptx::commit_copies();
   for (int tap = threadIdx.x; tap < padded_taps; tap += blockDim.x) {
     int y = tap;
@@ -319,9 +355,16 @@ __global__ void __launch_bounds__(kStemMostThreads, 4 / kBands) stem_conv(const 
     __syncthreads();
     tile.multiply(ptx::shared_address(weights), ptx::shared_address(tap_offsets), ptx::shared_address(patch));
     tile.activate_sums(constants);
-    p.pools ? tile.stage(results) : tile.store(ptx::shared_address(staging));
+    if constexpr (sizeof(T) < 4) {
+      if (p.pools) {
+        tile.stage(results);
+        __syncthreads();
+        tile.pool(results);
+        continue;
+      }
+    }
+    tile.store(ptx::shared_address(staging));
     __syncthreads();
-    if (p.pools) tile.pool(results);
   }
 }
 

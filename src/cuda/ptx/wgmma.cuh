@@ -17,6 +17,9 @@ __device__ inline uint64_t describe_half_rows(uint32_t start) {
   return uint64_t{2} << 62 | uint64_t{512 >> 4} << 32 | start;
 }
 
+/// Describes rows of 32 bytes that start 16 bytes apart, and so overlap.
+__device__ inline uint64_t describe_cells(uint32_t start) { return uint64_t{128 >> 4} << 32 | 1U << 16 | start; }
+
 /// Whole warpgroups change how many registers each of their threads has. Taking waits until others have given up.
 template <int kCount>
 __device__ __forceinline__ void give_up_registers() {
@@ -98,6 +101,19 @@ __device__ __forceinline__ void wgmma(float (&d)[kCount], uint64_t a, uint64_t b
 #undef CVL_WGMMA_OF
 }
 
+/// d = a·bᵀ, plus d if `kAdds`, for 64 columns of a 16-bit type, with `a` held in registers as for `mma`.
+template <class T, bool kAdds>
+__device__ __forceinline__ void wgmma_held(float (&d)[32], const uint32_t (&a)[4], uint64_t b) {
+#define CVL_WGMMA(type)                                                                      \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type " {" CVL_NAMES_32 \
+               "}, {%32, %33, %34, %35}, %36, %37, 1, 1, 0;"                                 \
+               : CVL_SUMS_32(0)                                                              \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(kAdds)))
+  if constexpr (std::is_same_v<T, f16>) CVL_WGMMA("f16");
+  if constexpr (std::is_same_v<T, bf16>) CVL_WGMMA("bf16");
+#undef CVL_WGMMA
+}
+
 /// d = a·bᵀ, plus d if `kAdds`, over 8 TF32 values. `a` is laid out as for `mma`.
 template <bool kAdds, int kCount>
 __device__ __forceinline__ void wgmma_tf32(float (&d)[kCount], const uint32_t (&a)[4], uint64_t b) {
@@ -144,6 +160,14 @@ __device__ __forceinline__ void wgmma_bytes(int (&d)[kCount], const uint32_t (&a
   CVL_WGMMA(128, 64, "{%64, %65, %66, %67}, %68, %69");
   CVL_WGMMA(256, 128, "{%128, %129, %130, %131}, %132, %133");
 #undef CVL_WGMMA
+}
+
+/// The same for 64 columns, with the signed bytes in registers and the unsigned ones in `b`.
+template <class T, bool kAdds>
+__device__ __forceinline__ void wgmma_held(int (&d)[32], const uint32_t (&a)[4], uint64_t b) {
+  asm volatile("wgmma.mma_async.sync.aligned.m64n64k32.s32.s8.u8 {" CVL_NAMES_32 "}, {%32, %33, %34, %35}, %36, %37;"
+               : CVL_SUMS_32(0)
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(kAdds)));
 }
 
 #pragma pop_macro("CVL_SUM")

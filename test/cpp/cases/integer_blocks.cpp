@@ -79,6 +79,8 @@ Case stem(const std::string& name, const Shape& picture, int64_t filters, const 
 
 Cases make_cases() {
   Cases cases{stem("pooled_stem", {2, 3, 67, 75}, 64, Window::square(7, 2, 3), Window::square(3, 2, 1)),
+              stem("wide_pooled_stem", {1, 3, 22, 262}, 80, Window::square(3, 2), Window::square(3, 2, 1)),
+              stem("pooled_stem_of_five", {3, 3, 31, 29}, 16, Window::square(5, 2, 2), Window::square(3, 2)),
               stem("halved_stem", {1, 3, 21, 36}, 24, Window::square(3, 1, 1), Window::square(2, 2)),
               stem("plain_stem", {2, 3, 37, 40}, 32, Window::square(3, 2, 1), {}),
               stem("pooled_stem_of_bytes", {1, 4, 30, 31}, 96, Window::square(3, 1, 1), Window::square(3, 2), false)};

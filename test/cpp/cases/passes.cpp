@@ -34,9 +34,9 @@ Values projected_block(Maker& make, int64_t size, int64_t stride) {
   return {relu(make, build::binary(make.graph, Kind::Add, main, conv(make, x, 96, 1, stride)))};
 }
 
-Values pooled_stem(Maker& make, int64_t filters, const ops::Pool& pool) {
-  const Value y =
-      build::unary(make.graph, {Activation::LeakyRelu, 0.5}, conv(make, make.input({2, 3, 75, 61}), filters, 7, 2));
+Values pooled_stem(Maker& make, int64_t filters, const ops::Pool& pool, int64_t size = 7, int64_t width = 61) {
+  const Value y = build::unary(make.graph, {Activation::LeakyRelu, 0.5},
+                               conv(make, make.input({2, 3, 75, width}), filters, size, 2));
   return {make.graph.add(pool, {y})};
 }
 
@@ -116,6 +116,9 @@ const Family kFamily("passes", []() -> Cases {
       {"projected_unstrided", [](Maker& make) { return projected_block(make, 1, 1); }, kChain},
       {"stem_pooled_by_three",
        [](Maker& make) { return pooled_stem(make, 72, {.window = ops::Window::square(3, 2, 1)}); }, kChain},
+      {"wide_stem_pooled_past_its_edge",
+       [](Maker& make) { return pooled_stem(make, 24, {.window = ops::Window::square(3, 2), .ceil = true}, 3, 135); },
+       kChain},
       {"stem_pooled_by_two",
        [](Maker& make) { return pooled_stem(make, 16, {.window = ops::Window::square(2, 2), .ceil = true}); }, kChain},
       {"normalised_first", normalised_first, kChain},
