@@ -48,7 +48,10 @@ Operand viewed(Operand operand, const Shape& shape, const View& view) {
 }
 
 bool same_memory(const Operand& a, const Operand& b) {
-  return a.buffer == b.buffer && a.offset == b.offset && a.strides == b.strides;
+  bool same = a.buffer == b.buffer && a.offset == b.offset;
+  for (int axis = 0; axis < a.shape.rank(); ++axis)
+    same = same && (a.shape[axis] == 1 || a.strides[axis] == b.strides[axis]);
+  return same;
 }
 
 Operand unplaced(const Graph& graph, Value value) {
@@ -133,7 +136,7 @@ class LayoutPass {
       const auto* concat = node.op.as<ops::Concat>();
       if (!node.op.is_view() && concat == nullptr) steps[index] = choose_step(node);
       const bool keeps_axes = !node.op.is_view() || node.op.as<ops::Slice>() != nullptr;
-      if (const auto* transpose = node.op.as<ops::Transpose>()) pass_result_back(node, transpose->order);
+      if (node.op.is_view()) pass_result_back(node);
       int64_t start = 0;
       for (size_t i = 0; i < node.inputs.size(); ++i) {
         if (!node.inputs[i]) continue;
@@ -153,13 +156,18 @@ class LayoutPass {
     return steps;
   }
 
-  /// Lets a value that is only transposed into a graph output be written straight to the caller's memory.
-  void pass_result_back(const Node& node, const Shape& order) {
+  /// Lets a value that is only transposed or reshaped into a graph output be written straight to the caller's memory.
+  void pass_result_back(const Node& node) {
     const Operand& result = info(node.outputs[0]).result;
     if (!result || graph_.use_count(node.inputs[0]) != 1) return;
-    Shape strides = order;
-    for (int axis = 0; axis < order.rank(); ++axis) strides[order[axis]] = result.strides[axis];
-    info(node.inputs[0]).result = viewed(result, graph_.shape(node.inputs[0]), {strides});
+    const Shape& shape = graph_.shape(node.inputs[0]);
+    std::optional<Shape> strides;
+    if (node.op.as<ops::Reshape>() != nullptr) strides = reshaped_strides(result.shape, result.strides, shape);
+    if (const auto* transpose = node.op.as<ops::Transpose>()) {
+      strides = shape;
+      for (int axis = 0; axis < shape.rank(); ++axis) (*strides)[transpose->order[axis]] = result.strides[axis];
+    }
+    if (strides) info(node.inputs[0]).result = viewed(result, shape, {*strides});
   }
 
   /// None if the node's outputs are all empty.

@@ -7,6 +7,7 @@
 #include "graph/build.hpp"
 #include "graph/layout.hpp"
 #include "graph/rewrite.hpp"
+#include "ops/views.hpp"
 
 namespace convlite::cuda {
 namespace {
@@ -120,6 +121,25 @@ Graph fuse_projections(const Graph& source) {
   });
 }
 
+namespace {
+
+/// The source's `value` in float32, if a convolution can write that. A constant product's lies under two views.
+Values widened(Rewriter& rewriter, Value value, int views = 2) {
+  const Node* view = rewriter.source.use_count(value) == 1 && views > 0 ? rewriter.source.producer(value) : nullptr;
+  if (view != nullptr && (view->op.as<ops::Reshape>() != nullptr || view->op.as<ops::Transpose>() != nullptr)) {
+    const Values before = widened(rewriter, view->inputs[0], view->op.as<ops::Reshape>() != nullptr ? views - 1 : 0);
+    return before.empty() ? before : rewriter.target.add_many(view->op, before);
+  }
+  const Node* producer = rewriter.sole_producer<Conv>(value);
+  if (producer == nullptr || producer->op.as<Conv>()->groups > 1) return {};
+  Conv widening = *producer->op.as<Conv>();
+  widening.result_type = DType::F32;
+  rewriter.target.set_label(producer->label);
+  return add_for(kMmaConv, rewriter.target, widening, producer->inputs);
+}
+
+}  // namespace
+
 Graph absorb_conversions(const Graph& source) {
   return Rewriter::apply(source, [&](Rewriter& rewriter, const Node& node, Values inputs) -> Values {
     Graph& graph = rewriter.target;
@@ -140,12 +160,7 @@ Graph absorb_conversions(const Graph& source) {
       inputs[0] = conversion->inputs[0];
       return add_for(kStemConv, graph, narrowing, inputs);
     }
-    const Node* producer = is_conversion(&node, true) ? rewriter.sole_producer<Conv>(node.inputs[0]) : nullptr;
-    if (producer == nullptr || producer->op.as<Conv>()->groups > 1) return {};
-    Conv widening = *producer->op.as<Conv>();
-    widening.result_type = DType::F32;
-    graph.set_label(producer->label);
-    return add_for(kMmaConv, graph, widening, producer->inputs);
+    return is_conversion(&node, true) ? widened(rewriter, node.inputs[0]) : Values{};
   });
 }
 
