@@ -1,9 +1,8 @@
-// Top-k and non-maximum suppression, which both rank the elements of lines.
+// Top-k, which ranks the elements of lines.
 #include "cuda/kernels/any_type.cuh"
+#include "cuda/kernels/ranking.hpp"
 #include "cuda/kernels/table.hpp"
 #include "cuda/ptx/chain.cuh"
-#include "ops/indexing.hpp"
-#include "ops/regions.hpp"
 
 namespace convlite::cuda {
 namespace {
@@ -120,6 +119,8 @@ __global__ void __launch_bounds__(kBlockSize) merge_runs_kernel(const __grid_con
   p.emit(run / 2, number - run * p.kept + low, std::min(2 * p.kept, p.count), entry);
 }
 
+}  // namespace
+
 Launch prepare_ranking(const ops::TopK& op, const Operand& input, const Operand& result) {
   constexpr int64_t kLongestWalk = 4096;
   const Walk walk(input, result, op.axis);
@@ -146,94 +147,6 @@ Launch prepare_ranking(const ops::TopK& op, const Operand& input, const Operand&
   return {run, 2 * buffer_entries * sizeof(Entry)};
 }
 
-struct alignas(16) Box {
-  float low[2];
-  float high[2];
-
-  __device__ static Box between(float4 corners) {
-    return {{fminf(corners.x, corners.z), fminf(corners.y, corners.w)},
-            {fmaxf(corners.x, corners.z), fmaxf(corners.y, corners.w)}};
-  }
-  __device__ double area() const { return (double(high[0]) - low[0]) * (double(high[1]) - low[1]); }
-  __device__ float overlap(const Box& other) const {
-    const Box common{{fmaxf(low[0], other.low[0]), fmaxf(low[1], other.low[1])},
-                     {fminf(high[0], other.high[0]), fminf(high[1], other.high[1])}};
-    if (!(common.low[0] < common.high[0] && common.low[1] < common.high[1])) return 0;
-    return float(common.area() / (area() + other.area() - common.area()));
-  }
-};
-
-struct Suppression {
-  ops::NonMaxSuppression op;
-  const float4* boxes;
-  const float* scores;
-  int64_t* order;
-  int64_t* result;
-  int64_t classes;
-  int64_t count;
-};
-
-/// A block takes one class, in batches of falling score. Each candidate first meets the boxes that earlier batches
-/// kept; then the best one left in the batch is kept, and meets the rest, until none is left.
-__global__ void __launch_bounds__(kBlockSize) suppress_kernel(const __grid_constant__ Suppression p) {
-  __shared__ Box batch[kBlockSize];
-  __shared__ unsigned alive_masks[kBlockSize / kWarpSize];
-  const int thread = int(threadIdx.x);
-  const float4* boxes = p.boxes + blockIdx.x / p.classes * p.count;
-  const float* scores = p.scores + blockIdx.x * p.count;
-  const int64_t* order = p.order + blockIdx.x * p.count;
-  int64_t* result = p.result + blockIdx.x * p.op.most;
-  ptx::join_chain();
-
-  int64_t kept = 0;
-  for (int64_t start = 0; start < p.count && kept < p.op.most; start += kBlockSize) {
-    if (scores[order[start]] <= p.op.score_threshold) break;
-    const int64_t candidate = order[std::min(start + thread, p.count - 1)];
-    const Box box = Box::between(boxes[candidate]);
-    bool alive = start + thread < p.count && scores[candidate] > p.op.score_threshold;
-    for (int64_t earlier = 0; earlier < kept; earlier += kBlockSize) {
-      if (earlier + thread < kept) batch[thread] = Box::between(boxes[result[earlier + thread]]);
-      __syncthreads();
-      for (int i = 0; alive && i < std::min<int64_t>(kept - earlier, int64_t{kBlockSize}); ++i)
-        alive = !(box.overlap(batch[i]) > p.op.iou_threshold);
-      __syncthreads();
-    }
-    batch[thread] = box;
-    for (; kept < p.op.most; ++kept) {
-      const unsigned mask = __ballot_sync(~0U, alive);
-      if (thread % kWarpSize == 0) alive_masks[thread / kWarpSize] = mask;
-      __syncthreads();
-      int best = -1;
-#pragma unroll
-      for (int warp = kBlockSize / kWarpSize - 1; warp >= 0; --warp) {
-        if (alive_masks[warp] != 0) best = warp * kWarpSize + __ffs(int(alive_masks[warp])) - 1;
-      }
-      if (thread == best) result[kept] = candidate;
-      alive = alive && thread != best && !(box.overlap(batch[best]) > p.op.iou_threshold);
-      __syncthreads();
-      if (best < 0) break;
-    }
-  }
-  for (int64_t i = kept + thread; i < p.op.most; i += kBlockSize) result[i] = -1;
-}
-
-Launch prepare_suppression(const Problem& problem, Workshop& /*workshop*/) {
-  using Op = ops::NonMaxSuppression;
-  const Operand& scores = problem.input(Op::kScores);
-  const Operand order{Layout::row_major({DType::I64, scores.shape}), true};
-  const Launch ranking = prepare_ranking({2, scores.shape[2]}, scores, order);
-  const auto run = [ranking, op = *problem.op.as<Op>(), shape = scores.shape](const Call& call) {
-    void* const ranked = static_cast<char*>(call.scratch) + ranking.scratch_bytes;
-    ranking.run({call.inputs + Op::kScores, &ranked, call.scratch, call.stream});
-    launch(call.stream, suppress_kernel, {unsigned(shape[0] * shape[1]), kBlockSize},
-           {op, call.input<float4>(Op::kBoxes), call.input<float>(Op::kScores), static_cast<int64_t*>(ranked),
-            call.output<int64_t>(), shape[1], shape[2]});
-  };
-  return {run, ranking.scratch_bytes + order.extent().end};
-}
-
-}  // namespace
-
 const Kernel kTopKKernel{
     .name = "top_k",
     .accepts = is_a<ops::TopK>,
@@ -242,16 +155,6 @@ const Kernel kTopKKernel{
         [](const Problem& problem, Workshop&) {
           return prepare_ranking(*problem.op.as<ops::TopK>(), problem.input(0), problem.output());
         },
-};
-
-const Kernel kSuppressionKernel{
-    .name = "suppression",
-    .accepts = is_a<ops::NonMaxSuppression>,
-    .format =
-        [](const Problem&, int index) {
-          return Format{Format::RowMajor, index == ops::NonMaxSuppression::kBoxes ? kVectorAlignment : 1};
-        },
-    .prepare = prepare_suppression,
 };
 
 }  // namespace convlite::cuda

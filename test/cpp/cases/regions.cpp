@@ -46,11 +46,27 @@ Values suppress(Maker& make, int64_t boxes, int64_t most, float score_threshold)
   return {make.graph.add(ops::NonMaxSuppression{most, 0.25F, score_threshold}, inputs)};
 }
 
+/// Each box overlaps only its neighbours in score, so whether it stays depends on all the better ones.
+Values suppress_chain(Maker& make) {
+  constexpr int64_t kBoxes = 1100;
+  std::vector<int64_t> corners;
+  std::vector<int64_t> scores;
+  for (int64_t i = 0; i < kBoxes; ++i) {
+    corners.insert(corners.end(), {0, i, 1, i + 2});
+    scores.push_back(-i);
+  }
+  return {make.graph.add(ops::NonMaxSuppression{kBoxes, 0.25F, -INFINITY},
+                         {make.input(Tensor::from_integers({DType::F32, {1, kBoxes, 4}}, corners)),
+                          make.input(Tensor::from_integers({DType::F32, {1, 1, kBoxes}}, scores))})};
+}
+
 const Family kFamily("regions", [] {
   Cases cases{
       {"suppress_few", [](Maker& make) { return suppress(make, 9, 9, -INFINITY); }, 0, true},
       {"suppress_to_a_limit", [](Maker& make) { return suppress(make, 300, 10, 5); }, 0, true},
       {"suppress_many", [](Maker& make) { return suppress(make, 1500, 1500, 30); }, 0, true},
+      {"suppress_in_rounds", [](Maker& make) { return suppress(make, 2300, 2000, -1); }, 0, true},
+      {"suppress_a_chain", suppress_chain, 0, true},
       {"suppress_all", [](Maker& make) { return suppress(make, 40, 5, 50); }, 0, true},
   };
   for (const Mode mode : {Mode::Nearest, Mode::Linear, Mode::Cubic}) {
