@@ -9,6 +9,7 @@
 #include "cuda/gradients/cells.hpp"
 #include "cuda/gradients/fallback.hpp"
 #include "cuda/gradients/kernels.hpp"
+#include "cuda/kernels/byte_mean.hpp"
 #include "cuda/kernels/fusions.hpp"
 #include "cuda/kernels/table.hpp"
 #include "cuda/limits.hpp"
@@ -62,6 +63,7 @@ class CudaBackend final : public Backend {
     result = widen_norm_coefficients(fuse_activated_sums(fuse_attention(fuse_squeeze_excite(result))));
     result = convolve_cells(flatten_patches(join_small_groups(scales_to_convolutions(result))));
     result = contract_filter_gradients(result, capability_ == kHopper);
+    result = fuse_byte_means(result);
     if (capability_ == kHopper) result = fuse_bottlenecks(fuse_projections(result));
 
     return fuse_integer_stems(fuse_stem_pools(absorb_conversions(merge_sibling_convolutions(result))));

@@ -44,6 +44,7 @@ extern const Kernel kRelayoutKernel;
 extern const Kernel kQuantiseKernel;
 extern const Kernel kDequantiseKernel;
 extern const Kernel kLookupKernel;
+extern const Kernel kByteMeanKernel;
 extern const Kernel kAnyTypeKernel;
 
 /// Best first.

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "integer_case.hpp"
+#include "ops/reduce.hpp"
 #include "ops/spatial.hpp"
 
 namespace convlite::test {
@@ -136,8 +137,21 @@ void add_conversions(Cases& cases, DType dtype, const std::string& name, const S
   });
 }
 
+/// As floats and as bytes.
+Case byte_means(const Shape& shape) {
+  const auto build = [=](Maker& make) -> Values {
+    const Value bytes = make.input(make.random_bytes({DType::U8, shape}), Memory::ChannelsLast);
+    const auto mean = [&](float scale) {
+      const Value reals = make.graph.add(ops::Dequantise{{DType::U8, scale, 99}}, {bytes});
+      return build::reduce(make.graph, ops::Reduce::Kind::Mean, reals, {2, 3});
+    };
+    return {mean(0.125F), make.graph.add(ops::Quantise{{DType::U8, 1.0F / 64, 7}}, {mean(1.0F / 32)})};
+  };
+  return {text("means_of_", shape[1]), build, 1, true};
+}
+
 Cases make_cases() {
-  Cases cases;
+  Cases cases{byte_means({3, 1040, 7, 7}), byte_means({2, 21, 17, 29}), byte_means({1, 8, 1, 3})};
   add_shapes(cases);
   add_epilogues(cases, "dense", {{1, 64, 6, 7}, 88, Window::square(3, 1, 1)});
   add_epilogues(cases, "depthwise", {{1, 88, 6, 11}, 88, Window::square(3, 1, 1), 88});
