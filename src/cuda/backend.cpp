@@ -33,7 +33,7 @@ std::vector<Kernel> kernels_for(int capability) {
   std::vector<Kernel> kernels{kDepthwiseConv, kStemConv};
   if (capability == kHopper) kernels.insert(kernels.begin(), kPooledStemConv);
   if (capability == kHopper)
-    kernels.insert(kernels.end(), {kInPlaceConv, kHopperConv, kBottleneckConv, kFilterGradientKernel});
+    kernels.insert(kernels.end(), {kInPlaceConv, kHopperConv, kBottleneckConv, kDeformableConv, kFilterGradientKernel});
   kernels.insert(kernels.end(), {kMmaConv, kDirectConv, kLocalInputGradientKernel, kCellsKernel});
   for (const Kernel& kernel : general_kernels()) kernels.push_back(kernel);
   return kernels;

@@ -96,11 +96,12 @@ struct HopperShare {
   int end_block;
 };
 
-/// The block must meet after this.
+/// The block must meet after this. `pixel_loaders` threads arrive for each stage of pixels.
 template <int kColumns>
-__device__ void init_rings(const HopperShare<kColumns>& share) {
+__device__ void init_rings(const HopperShare<kColumns>& share, int pixel_loaders = 1) {
   if (threadIdx.x >= kBarrierBytes / kBarrierPairBytes) return;
-  Ring::init_pair(share.shared + threadIdx.x * kBarrierPairBytes, share.p.multiplying_warps);
+  Ring::init_pair(share.shared + threadIdx.x * kBarrierPairBytes, share.p.multiplying_warps,
+                  threadIdx.x < share.p.pixel_ring.stages ? pixel_loaders : 1);
   ptx::publish_barriers();
 }
 

@@ -15,6 +15,8 @@ extern const Kernel kStemConv;
 extern const Kernel kHopperConv;
 /// `Bottleneck`, for compute capability 9.0 only.
 extern const Kernel kBottleneckConv;
+/// Deformable, with warps that gather for wgmma; for compute capability 9.0 only.
+extern const Kernel kDeformableConv;
 /// mma.sync, for every card; also deformable.
 extern const Kernel kMmaConv;
 /// One thread a result, for the groups and kinds that fit none of the others.

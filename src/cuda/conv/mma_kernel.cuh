@@ -118,14 +118,8 @@ class MmaLoader {
     const int channel = tile_.group * p_.group_channels + chunk * 8 * kLanes;
     Deformation::Shift shift{INFINITY};
     if (image < p_.images && depth < end) shift = p_.deformation.shift<T>(image, y, x, channel, tap);
-    BilinearSample sample =
-        Deformation::sample(p_.rows, p_.columns, p_.rows.source(y, tap_y), p_.columns.source(x, tap_x), shift);
-    const int first_pixel = image * p_.rows.extent * p_.columns.extent;
-    for (int& pixel : sample.pixels) pixel += pixel >= 0 ? first_pixel : 0;
-    const uint32_t target = sample_address(depth, threadIdx.x % Config::kRows);
-    ptx::store_shared(target, {uint32_t(sample.pixels[0]), uint32_t(sample.pixels[1]), uint32_t(sample.pixels[2]),
-                               uint32_t(sample.pixels[3])});
-    ptx::store_shared(target + 16, pack<float>(sample.weights));
+    Deformation::sample(p_.rows, p_.columns, p_.rows.source(y, tap_y), p_.columns.source(x, tap_x), shift)
+        .store(sample_address(depth, threadIdx.x % Config::kRows), image * p_.rows.extent * p_.columns.extent);
   }
 
   __device__ void load(int depth, uint32_t stage) const {
@@ -180,32 +174,12 @@ class MmaLoader {
   }
 
   __device__ void sample_pixels(uint32_t target, int channel, int count, int depth) const {
-    const uint32_t samples = sample_address(depth, threadIdx.x / 8);
-    uint4 corners[kOwnRows][4];
+    const auto sample = [&](int i) { return sample_address(depth, threadIdx.x / 8 + 16 * i); };
+    SampledVector<T> vectors[kOwnRows];
 #pragma unroll
-    for (int i = 0; i < kOwnRows; ++i) {
-      const uint4 four = ptx::load_shared(samples + 16 * i * sizeof(BilinearSample));
-      const uint32_t pixels[] = {four.x, four.y, four.z, four.w};
+    for (int i = 0; i < kOwnRows; ++i) vectors[i].load(sample(i), address(0, channel), p_.pitch * sizeof(T), count > 0);
 #pragma unroll
-      for (int corner = 0; corner < 4; ++corner) {
-        corners[i][corner] =
-            ptx::load_global_if<uint4>(count > 0 && int(pixels[corner]) >= 0, address(pixels[corner], channel));
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < kOwnRows; ++i) {
-      float weights[4];
-      unpack<float>(ptx::load_shared(samples + 16 * i * sizeof(BilinearSample) + 16), weights);
-      float blend[kLanes] = {};
-#pragma unroll
-      for (int corner = 0; corner < 4; ++corner) {
-        float v[kLanes];
-        unpack<T>(corners[i][corner], v);
-#pragma unroll
-        for (int lane = 0; lane < kLanes; ++lane) blend[lane] += weights[corner] * v[lane];
-      }
-      ptx::store_shared(target + i * 16 * kRowBytes, pack<T>(blend));
-    }
+    for (int i = 0; i < kOwnRows; ++i) ptx::store_shared(target + i * 16 * kRowBytes, vectors[i].blend(sample(i)));
   }
 
   const MmaParameters& p_;

@@ -1,4 +1,4 @@
-// A ring of shared-memory stages between one loading thread and the warps that read them.
+// A ring of shared-memory stages between one loading thread, or several warps, and the warps that read them.
 #pragma once
 
 #include "cuda/ptx/hopper.cuh"
@@ -19,8 +19,8 @@ class Ring {
  public:
   __device__ Ring(const RingLayout& layout, uint32_t shared) : layout_(layout), shared_(shared) {}
 
-  static __device__ void init_pair(uint32_t pair, int reading_warps) {
-    ptx::init_barrier(pair, 1);
+  static __device__ void init_pair(uint32_t pair, int reading_warps, int loaders = 1) {
+    ptx::init_barrier(pair, loaders);
     ptx::init_barrier(pair + 8, reading_warps);
   }
 
@@ -28,9 +28,18 @@ class Ring {
 
   /// For the loader: waits until the stage is free, and returns the barrier on which its `bytes` must arrive.
   __device__ uint32_t claim(int bytes) const {
-    ptx::await_phase(full() + 8, parity_ ^ 1);
+    await_room();
     ptx::arrive_expecting(full(), bytes);
     return full();
+  }
+
+  __device__ void await_room() const { ptx::await_phase(full() + 8, parity_ ^ 1); }
+
+  /// For a warp that has filled its part of the stage by ordinary stores.
+  __device__ void publish() const {
+    ptx::publish_shared();
+    __syncwarp();
+    ptx::arrive_if(threadIdx.x % 32 == 0, full());
   }
 
   __device__ void await_data() const { ptx::await_phase(full(), parity_); }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/conv/shape.hpp"
+#include "cuda/ptx/shared.cuh"
 #include "cuda/runtime/divisor.hpp"
 #include "cuda/runtime/numbers.cuh"
 
@@ -59,6 +60,44 @@ struct StridedFloats {
 struct BilinearSample {
   int pixels[4];  ///< y·width + x, or -1.
   float weights[4];
+
+  /// Into shared memory, with the pixels counted on from `first_pixel`.
+  __device__ void store(uint32_t target, int first_pixel) const {
+    const auto index = [&](int corner) { return uint32_t(pixels[corner] + (pixels[corner] >= 0 ? first_pixel : 0)); };
+    ptx::store_shared(target, {index(0), index(1), index(2), index(3)});
+    ptx::store_shared(target + sizeof pixels, pack<float>(weights));
+  }
+};
+
+/// One vector of channels at each pixel of the `BilinearSample` that lies at the shared address `sample`.
+template <class T>
+struct SampledVector {
+  /// Zeros unless it `exists`. `first` points to those channels of pixel 0.
+  template <class Pitch>
+  __device__ __forceinline__ void load(uint32_t sample, const T* first, Pitch pitch_bytes, bool exists) {
+    const uint4 four = ptx::load_shared(sample);
+    const uint32_t pixels[] = {four.x, four.y, four.z, four.w};
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      corners[i] = ptx::load_global_if<uint4>(exists && int(pixels[i]) >= 0,
+                                              reinterpret_cast<const char*>(first) + uint64_t(pixels[i]) * pitch_bytes);
+  }
+
+  __device__ __forceinline__ uint4 blend(uint32_t sample) const {
+    float weights[4];
+    unpack<float>(ptx::load_shared(sample + sizeof(BilinearSample::pixels)), weights);
+    float sums[kVectorLanes<T>] = {};
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      float v[kVectorLanes<T>];
+      unpack<T>(corners[i], v);
+#pragma unroll
+      for (int lane = 0; lane < kVectorLanes<T>; ++lane) sums[lane] += weights[i] * v[lane];
+    }
+    return pack<T>(sums);
+  }
+
+  uint4 corners[4];
 };
 
 struct Deformation {

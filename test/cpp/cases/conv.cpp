@@ -129,6 +129,14 @@ Cases make_cases() {
   add("deformable_offset_groups",
       of_kind(Conv::Kind::Deformable,
               {.input = {2, 128, 8, 9}, .filters = 24, .window = lopsided, .offset_groups = 2}));
+  add("deformable_narrow_offset_groups",
+      of_kind(Conv::Kind::Deformable, {.input = {1, 96, 7, 9}, .filters = 32, .window = three, .offset_groups = 12}));
+  add("deformable_grouped",
+      of_kind(Conv::Kind::Deformable,
+              {.input = {2, 192, 6, 7}, .filters = 80, .window = halving, .groups = 2, .offset_groups = 3}));
+  add("deformable_wide",
+      of_kind(Conv::Kind::Deformable, {.input = {1, 16, 13, 11}, .filters = 264, .window = three, .residual = true}));
+  add("deformable_many_tiles", of_kind(Conv::Kind::Deformable, {{2, 8, 97, 93}, 8, Window::square(2)}));
   add("deformable_odd",
       of_kind(Conv::Kind::Deformable,
               {.input = {3, 6, 8, 8}, .filters = 4, .window = three, .groups = 2, .offset_groups = 3}));
