@@ -26,7 +26,11 @@ void free_pages(const Tensor& tensor) {
   const auto page = uintptr_t(sysconf(_SC_PAGESIZE));
   char* const begin = tensor.as<char>() + tensor.extent().begin;
   const uintptr_t lead = -reinterpret_cast<uintptr_t>(begin) % page;
-  madvise(begin + lead, (tensor.extent().size() - lead) / page * page, MADV_DONTNEED);
+  const size_t bytes = (tensor.extent().size() - lead) / page * page;
+#ifdef MADV_NOHUGEPAGE
+  madvise(begin + lead, bytes, MADV_NOHUGEPAGE);  // Or the system would in time fill the hole again.
+#endif
+  madvise(begin + lead, bytes, MADV_DONTNEED);
 }
 
 }  // namespace

@@ -1,53 +1,18 @@
 // Winograd convolution. A thread transforms a block of tiles, multiplies it with a panel at each point, and transforms
 // the sums back, so that nothing in between leaves its cache.
 #include "cpu/conv/algorithms.hpp"
+#include "cpu/conv/tiles.hpp"
 #include "cpu/gemm/product.hpp"
 #include "cpu/gemm/tiling.hpp"
 
 namespace convlite::cpu {
 namespace {
 
-constexpr int64_t kLineFloats = 16;
 constexpr double kCyclesToTransformVector = 4;
 constexpr double kCyclesForPoint = 4;  // Its addresses, and its share of a call.
 // Filters that are transformed late come in slices of this size, whose points take a part of the second-level cache.
 constexpr int kLateVectors = 2;
 constexpr int64_t kLateDepth = 64;
-
-/// The tiles along one axis. With a dilation d, each of the d interleaved grids of outputs is tiled by itself.
-struct TileAxis {
-  TileAxis(const ops::WindowAxis& axis, int64_t size, int side) : dilation(axis.dilation), outputs(size), tile(side) {
-    const int64_t span = dilation * tile;
-    count = outputs / span * dilation + std::min(outputs % span, dilation);
-  }
-  int64_t first_output(int64_t index) const { return index / dilation * dilation * tile + index % dilation; }
-  int64_t outputs_from(int64_t first) const { return std::min(tile, ceil_div(outputs - first, dilation)); }
-
-  int64_t dilation;
-  int64_t outputs;
-  int64_t tile;
-  int64_t count;
-};
-
-struct Tiles {
-  Tiles(const Geometry& geometry, const Winograd& transforms)
-      : y(geometry.conv.window.y, geometry.out.height, transforms.tile),
-        x(geometry.conv.window.x, geometry.out.width, transforms.tile),
-        count(geometry.out.batch * y.count * x.count),
-        side(transforms.side()),
-        points(side * side) {}
-
-  Pixel first_output(int64_t index) const {
-    const Pixel tile = Pixel::at(index, y.count, x.count);
-    return {tile.n, y.first_output(tile.y), x.first_output(tile.x)};
-  }
-
-  TileAxis y;
-  TileAxis x;
-  int64_t count;
-  int64_t side;  // Of an input patch.
-  int64_t points;
-};
 
 /// To transform one tile of so many channels, either way.
 double transform_cycles(const Routines& simd, const Tiles& tiles, int64_t channels) {
@@ -58,7 +23,7 @@ int64_t taps_of(const Winograd& transforms) { return int64_t{transforms.size} * 
 
 /// From one row of `count` weights for each tap.
 void transform_filters(const Winograd& transforms, Source taps, int64_t count, Sink points) {
-  std::array<const float*, Winograd::kMostPoints> rows{};
+  Patch rows{};
   for (int64_t tap = 0; tap < taps_of(transforms); ++tap) rows[tap] = taps.from(tap).data;
   transforms.filters(rows.data(), count, points);
 }
@@ -75,9 +40,6 @@ PackedFilters::Form form_of(const Algorithm& algorithm, int64_t points, int64_t 
           }};
 }
 
-/// Room for each point's rows, spaced so that a tile's points fall into different cache sets.
-int64_t point_pitch(int64_t floats) { return (ceil_div(floats, kLineFloats) | 1) * kLineFloats; }
-
 class WinogradConvolution {
  public:
   WinogradConvolution(const Problem& problem, Workshop& workshop, const Algorithm& algorithm)
@@ -85,7 +47,7 @@ class WinogradConvolution {
         transforms_(*algorithm.winograd),
         late_(algorithm.transforms_late),
         geometry_(problem),
-        tiles_(geometry_, transforms_),
+        tiles_(geometry_.conv.window, geometry_.out, transforms_.tile, transforms_.side()),
         filters_(problem, workshop,
                  {machine_.simd, geometry_.conv.groups, geometry_.group_outputs(),
                   late_ ? kLateVectors : machine_.simd.panel_vectors},
@@ -138,20 +100,10 @@ class WinogradConvolution {
   }
 
   const float* transform_inputs(const Call& call, Range tiles, float* inputs) const {
-    const ops::Window& window = geometry_.conv.window;
     const Image in = geometry_.in;
-    const float* input = call.input<float>(ops::kInput);
-    std::array<const float*, Winograd::kMostPoints> pixels{};
     for (int64_t index = tiles.begin; index < tiles.end; ++index) {
-      const Pixel first = tiles_.first_output(index);
-      const float** next = pixels.data();
-      for (int64_t u = 0; u < tiles_.side; ++u) {
-        const int64_t y = window.y.source(first.y, u);
-        for (int64_t v = 0; v < tiles_.side; ++v) {
-          const int64_t x = window.x.source(first.x, v);
-          *next++ = in.contains(y, x) ? input + in.offset(first.n, y, x) : zeros_.data();
-        }
-      }
+      const Patch pixels = patch_at(in, call.input<float>(ops::kInput), geometry_.conv.window,
+                                    tiles_.first_output(index), tiles_.side, zeros_.data());
       transforms_.input(pixels.data(), in.channels, {inputs + (index - tiles.begin) * tile_pitch_, input_pitch_});
     }
     return inputs;
@@ -257,7 +209,7 @@ Launch prepare_winograd(const Problem& problem, Workshop& workshop, const Algori
 }
 
 double winograd_cycles(const Geometry& geometry, const Routines& simd, const Algorithm& algorithm) {
-  const Tiles tiles(geometry, *algorithm.winograd);
+  const Tiles tiles(geometry.conv.window, geometry.out, algorithm.winograd->tile, algorithm.winograd->side());
   const int64_t width = geometry.conv.groups * round_up(geometry.group_outputs(), simd.lanes);
   const double weights = double(tiles.points * geometry.group_inputs()) * double(width);
   // Each point's product is shallow, so starting and storing its sums counts for as much as some more depth.
@@ -267,7 +219,7 @@ double winograd_cycles(const Geometry& geometry, const Routines& simd, const Alg
   const double transforms = double(tiles.count) * (transform_cycles(simd, tiles, geometry.in.channels) +
                                                    transform_cycles(simd, tiles, width));
   // Past this size, transformed filters would swell the process for little gain.
-  constexpr double kMostKeptWeights = 6 << 20;
+  constexpr double kMostKeptWeights = 4 << 20;
   if (!algorithm.transforms_late && weights > kMostKeptWeights) return std::numeric_limits<double>::infinity();
   if (!algorithm.transforms_late) return transforms + overlapped_cycles(multiplies, weights);
   constexpr double kShallowPenalty = 1.15;

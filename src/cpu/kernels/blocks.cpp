@@ -60,7 +60,7 @@ void gather_transposed(const Routines& simd, const Block& from, Sink to, Extent 
 bool streams_output(const Problem& problem, const Workshop& workshop) {
   const Operand& out = problem.output();
   if (byte_size(out.dtype) != sizeof(float)) return false;
-  const bool is_large = byte_size(out.dtype, out.shape.count()) > level3_bytes() / 4 * 3;
+  const bool is_large = byte_size(out.dtype, out.shape.count()) > level3_bytes();
   return is_large == (workshop.choose(2) == 0);
 }
 

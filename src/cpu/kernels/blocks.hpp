@@ -15,6 +15,10 @@ struct Block {
   T* row(int64_t index) const {
     return static_cast<T*>(const_cast<void*>(data)) + index * pitch;
   }
+  /// Where the next block of a dense tensor starts.
+  const float* after(Extent extent) const {
+    return static_cast<const float*>(moved(step == 1 ? extent.rows * extent.columns : 0).data);
+  }
   Block transposed() const { return {dtype, data, step, pitch}; }
   Block moved(int64_t elements) const {
     return {dtype, static_cast<const char*>(data) + elements * byte_size(dtype), pitch, step};
@@ -77,7 +81,8 @@ class BlockLoop {
         const Block out = blocks[0];
         if (streams_) blocks[0] = {out.dtype, staged.buffer(extent).data, extent.columns};
         body(blocks, extent);
-        if (streams_) machine.simd.stream(staged.buffer(extent), {out.row<float>(0), out.pitch}, extent);
+        if (streams_)
+          machine.simd.stream(staged.buffer(extent), {out.row<float>(0), out.pitch}, extent, blocks[1].after(extent));
       }
     });
   }

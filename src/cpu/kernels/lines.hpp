@@ -61,7 +61,7 @@ Launch launch_lines(const Problem& problem, const Workshop& workshop, int axis, 
       if (in.step != 1) gather(machine.simd, in, staged, extent);
       body(machine.simd, call, in.step == 1 ? Source{in.row<const float>(0), in.pitch} : staged,
            out.step == 1 && !streams ? sink : staged, extent);
-      if (streams) machine.simd.stream(staged, sink, extent);
+      if (streams) machine.simd.stream(staged, sink, extent, in.after(extent));
       if (out.step != 1) scatter(machine.simd, staged, out, extent);
     });
   };

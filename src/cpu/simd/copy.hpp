@@ -92,12 +92,15 @@ inline void copy(Source in, int64_t step, Sink out, Extent extent) {
   in.pitch == 1 && fills_squares ? transpose(in.data, step, out, extent) : copy_scalars(in, step, out, extent);
 }
 
-inline void stream(Source in, Sink out, Extent extent) {
+inline void stream(Source in, Sink out, Extent extent, const float* ahead) {
   extent = joined(extent, in.pitch, out.pitch);
   for (int64_t row = 0; row < extent.rows; ++row, in.data += in.pitch, out.data += out.pitch) {
     int64_t i = std::min<int64_t>(-reinterpret_cast<uintptr_t>(out.data) / sizeof(float) % kLanes, extent.columns);
     if (i > 0) Part(i).store(Part(i).load(in.data), out.data);
-    for (; i + kLanes <= extent.columns; i += kLanes) hn::Stream(load(in.data + i), Floats(), out.data + i);
+    for (; i + kLanes <= extent.columns; i += kLanes, ahead += kLanes) {
+      __builtin_prefetch(ahead, 0, 2);
+      hn::Stream(load(in.data + i), Floats(), out.data + i);
+    }
     if (const Part rest(extent.columns - i); i < extent.columns) rest.store(rest.load(in.data + i), out.data + i);
   }
 }

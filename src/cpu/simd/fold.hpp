@@ -68,6 +68,7 @@ struct Blending {
 /// `kVectors` vectors of columns, of which the last may be partial. Without `kGrid`, `outer` is not used.
 template <Fold kFold, bool kGrid, int kVectors>
 HWY_INLINE void blend_columns(const Blending& job, const Part& last) {
+  constexpr int64_t kAhead = 1024;
   float* out = job.out.data;
   const int64_t* starts = job.table.starts;
   for (int64_t row = 0; row < job.extent.rows; ++row, out += job.out.pitch) {
@@ -79,6 +80,7 @@ HWY_INLINE void blend_columns(const Blending& job, const Part& last) {
         const Vector weight = splat(kGrid ? outer.weight * tap->weight : tap->weight);
         CONVLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
           const float* from = job.in + outer.offset + tap->offset + v * kLanes;
+          if constexpr (kGrid) __builtin_prefetch(from + kAhead, 0, 2);
           const Vector x = v + 1 < kVectors ? load(from) : last.load(from);
           totals[v] = kFold == Fold::Sum ? hn::MulAdd(x, weight, totals[v]) : Folder<kFold>::add(totals[v], x);
         }

@@ -214,8 +214,8 @@ struct Routines {
 
   /// Moves any 32-bit elements from rows in which they are `step` apart. Transposes are fast.
   CopyRows copy;
-  /// Copies to memory without fetching it or keeping it in cache.
-  void (*stream)(Source in, Sink out, Extent extent);
+  /// Copies to memory without fetching it or keeping it in cache. As many floats from `ahead` on are fetched meanwhile.
+  void (*stream)(Source in, Sink out, Extent extent, const float* ahead);
   /// Between four rows of `count` bytes, and words that have a byte of each.
   void (*zip_bytes)(Rows<const uint8_t> in, uint8_t* words, int64_t count);
   void (*unzip_bytes)(const uint8_t* words, Rows<uint8_t> out, int64_t count);

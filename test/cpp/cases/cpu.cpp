@@ -3,6 +3,7 @@
 
 #include "case.hpp"
 #include "ops/conv.hpp"
+#include "ops/gradients.hpp"
 #include "ops/spatial.hpp"
 
 namespace convlite::test {
@@ -140,6 +141,21 @@ Cases formula_cases() {
   })};
 }
 
+Cases gradient_cases() {
+  const auto single = [](const std::string& name, const Shape& input, int64_t filters, const ops::FilterGradient& op) {
+    const Shape result{input[0], filters, op.window.y.output_size(input[2]), op.window.x.output_size(input[3])};
+    return layers(name, input, 4 * result.count() / filters,
+                  [=](Maker& make, Value x) { return make.graph.add(op, {x, make.input(result)}); });
+  };
+  return {
+      single("several_panels", {1, 67, 13, 14}, 51, {Window::square(3, 1, 1)}),
+      single("several_rounds", {3, 16, 35, 31}, 17, {Window::square(3), 1, 0.5F}),
+      single("five_in_groups", {2, 34, 9, 10}, 32, {Window::square(5, 1, 2), 2}),
+      single("dilated", {2, 16, 14, 15}, 16, {{{3, 1, 2, 3, 0}, {3, 1, 3, -1, 5}}}),
+  };
+}
+
+const Family kGradients("winograd_gradients", gradient_cases);
 const Family kTransposed("tapwise", transposed_cases);
 const Family kFormulas("one_pass", formula_cases);
 const Family kChains("chains", chain_cases);
