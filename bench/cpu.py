@@ -1,13 +1,14 @@
 """Times convlite and its peers on the CPU, taking turns in one process."""
 
 import contextlib
+import functools
 import importlib
 import multiprocessing
 import platform
 import re
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import int8, trained, zoo
-from .cpu_engines import RefusedError, Run, open_engine
+from .cpu_engines import RefusedError, Run, open_engine, open_onnxruntime
 from .results import Result, Row, checked_error
 
 PEERS = ("onnxruntime", "openvino")
@@ -51,7 +52,7 @@ def measure(row: Row, peers: Sequence[str], threads: int, rounds: int) -> list[R
     if row.precision == "int8":
         error = int8.checked_error(row.network, x, engines["convlite"](x))
     else:
-        reference = engines.get("onnxruntime") or open_engine("onnxruntime", path, threads, "fp32", x.shape)
+        reference = _reference(row.network, path, threads, engines)
         outputs = (trained.by_head(row.network, run(x)) for run in (engines["convlite"], reference))
         error = checked_error(row._replace(precision="fp16") if x.dtype == np.float16 else row, *outputs)
     samples: dict[str, list[float]] = {name: [] for name in engines}
@@ -77,6 +78,14 @@ def measure_start(row: Row, peers: Sequence[str], threads: int, rounds: int) -> 
         medians = {name: statistics.median(sample[index] for sample in each) for name, each in samples.items()}
         results.append(Result(f"{row} {unit}", medians.pop("convlite"), medians))
     return results
+
+
+def _reference(network: str, path: Path, threads: int, engines: Mapping[str, Run]) -> Run:
+    if network not in zoo.HELD_TO_FLOAT64:
+        return engines.get("onnxruntime") or open_onnxruntime(path, threads, "fp32")
+    from . import exports
+
+    return functools.partial(exports.outputs_in_float64, path.parent.name)
 
 
 def _problem(row: Row) -> tuple[Path, NDArray[Any]]:

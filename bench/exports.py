@@ -8,10 +8,12 @@ from typing import Any
 
 import torch
 import torchvision
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from . import zoo
 from .networks import settle
+from .results import Arrays
 
 
 class UNet(nn.Module):
@@ -85,6 +87,10 @@ def detector(name: str) -> nn.Module:
 def from_timm(name: str) -> nn.Module:
     network = importlib.import_module("timm").create_model(name)
     settle(network, 224)
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm2d):
+            # A pooled value hardly varies between random pictures, and to divide by that would magnify all rounding.
+            module.running_var.clamp_(min=1e-2)
     return network
 
 
@@ -117,6 +123,13 @@ BUILDERS: dict[str, Callable[[str], nn.Module]] = {
 def build(name: str) -> nn.Module:
     torch.manual_seed(0)
     return BUILDERS[name](name).eval()
+
+
+def outputs_in_float64(name: str, x: NDArray[Any]) -> Arrays:
+    """For a network that gives a tuple. The results are rounded to float32."""
+    with torch.no_grad():
+        outputs = build(name).double()(torch.from_numpy(x).double())
+    return [(y.float() if y.is_floating_point() else y).numpy() for y in outputs]
 
 
 def export(name: str, exporter: str, folder: Path) -> None:

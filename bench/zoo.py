@@ -27,6 +27,8 @@ EXPORTS = (
     *(f"torchscript/{name}" for name in (*CLASSIFIERS, *SEGMENTERS, *DETECTORS, *TIMM, *YOLOS, *OTHERS)),
     *(f"dynamo/{name}" for name in (*DYNAMO, *OTHERS)),
 )
+# ONNX Runtime is too far from float64 on these to check by: their second stages sample at their first stages' boxes.
+HELD_TO_FLOAT64 = ("torchscript/keypointrcnn_resnet50_fpn", "torchscript/maskrcnn_resnet50_fpn")
 
 
 def data_folder() -> Path:

@@ -73,7 +73,6 @@ def open_peer(model):
 class Target(NamedTuple):
     device: str
     precision: str
-    tolerance: float | None = None
 
     def load(self, model):
         return convlite.load(source_of(model), self.device, self.precision)
@@ -84,7 +83,7 @@ class Target(NamedTuple):
             if wanted.dtype.kind == "f":
                 precision = "fp16" if wanted.dtype == np.float16 else self.precision
                 error = relative_error(got, wanted)
-                assert error <= (self.tolerance or TOLERANCES[precision]), f"the error is {error:.1e}"
+                assert error <= TOLERANCES[precision], f"the error is {error:.1e}"
             else:
                 np.testing.assert_array_equal(got, wanted, strict=True)
 
