@@ -14,6 +14,9 @@ ONLY_IN_FILES = [
     "ConcatFromSequence",
     "SequenceAt",
     "SequenceConstruct",
+    "SequenceEmpty",
+    "SequenceErase",
+    "SequenceInsert",
     "SequenceLength",
     "SplitToSequence",
 ]

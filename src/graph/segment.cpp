@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "graph/lists.hpp"
+
 #include "ops/integer.hpp"
 
 namespace convlite {
@@ -166,11 +168,19 @@ class Tracer {
     auto rest = std::make_shared<Remainder>();
     std::map<Slot, Slot> pending;
     std::map<int, Slot> carried{{Value{}.id, kNoSlot}};
+    const std::function<Slot(Value)> slot_for = [&](Value value) {
+      if (const auto found = carried.find(value.id); found != carried.end()) return found->second;
+      const Values* elements = list_elements(graph_, value);
+      if (elements == nullptr) return carried[value.id] = carry(value, *rest, outputs);
+      std::vector<Slot> slots;
+      for (const Value element : *elements) slots.push_back(slot_for(element));
+      const auto lower = [](Graph& graph, const Values& inputs) { return Values{make_list(graph, inputs)}; };
+      return carried[value.id] = rest->network.add_layer("SequenceConstruct", "", slots, lower);
+    };
     const auto new_slot = [&](Slot slot) {
-      const Value value = value_of(slot);
-      const auto [entry, is_new] = is_pending(slot) ? pending.try_emplace(slot) : carried.try_emplace(value.id);
-      if (is_new) entry->second = is_pending(slot) ? rest->network.add_slot() : carry(value, *rest, outputs);
-      return entry->second;
+      if (!is_pending(slot)) return slot_for(value_of(slot));
+      const auto [entry, is_new] = pending.try_emplace(slot);
+      return is_new ? entry->second = rest->network.add_slot() : entry->second;
     };
     for (Layer& layer : take_live_layers()) {
       renumber(layer, new_slot);

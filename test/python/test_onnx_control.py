@@ -118,12 +118,13 @@ def test_functions_take_attributes_and_omitted_inputs(target):
         "SplitToSequence<axis=1>(x, two)",
         "SplitToSequence<axis=1>(x, sizes)",
         "SplitToSequence<axis=1, keepdims=0>(x)",
+        "SplitToSequence<axis=1, keepdims=0>(x, one)",
         "SequenceConstruct(x, negated, x)",
     ],
 )
 def test_sequences_within_a_graph(split, target):
     model = parse(f"""g (float[2,5] x, int64 i) => (float[] part, int64 count, float[] whole, float[] pair)
-        <int64 two = {{2}}, int64[3] sizes = {{1, 0, 4}}> {{
+        <int64 one = {{1}}, int64 two = {{2}}, int64[3] sizes = {{1, 0, 4}}> {{
         negated = Neg(x)
         parts = {split}
         part = SequenceAt(parts, i)
@@ -135,12 +136,41 @@ def test_sequences_within_a_graph(split, target):
     target.assert_agrees(model, *({"x": random(2, 5), "i": np.array(i)} for i in (0, 1, -1)))
 
 
-def test_other_uses_of_a_sequence_are_refused():
-    model = parse(
-        "g (float[2] x) => (float[] y) { a = SequenceConstruct(x) b = Identity(a) y = ConcatFromSequence<axis=0>(b) }"
-    )
-    with pytest.raises(convlite.UnsupportedError, match="a sequence must be read in the graph that makes it"):
-        convlite.load(model.SerializeToString())
+def test_a_loop_collects_a_sequence_as_the_data_decides(target):
+    model = parse("""g (float[N,2] x) => (float[] y, float[] last) <int64 zero = {0}, float bound = {0}> {
+        rows = SplitToSequence<keepdims=0>(x)
+        count = SequenceLength(rows)
+        nothing = SequenceEmpty()
+        start = SequenceInsert(nothing, x)
+        found = Loop(count, "", start) <body = b (int64 i, bool c, seq(float) old) => (bool d, seq(float) new) {
+            d = Identity(c)
+            row = SequenceAt(rows, i)
+            total = ReduceSum<keepdims=0>(row)
+            positive = Greater(total, bound)
+            new = If(positive) <
+                then_branch = t () => (seq(float) more) { m = Mul(x, total) more = SequenceInsert(old, m, zero) },
+                else_branch = e () => (seq(float) same) { same = Identity(old) }
+            >
+        }>
+        longer = SequenceInsert(found, x)
+        shorter = SequenceErase(longer, zero)
+        y = ConcatFromSequence<axis=0>(shorter)
+        last = SequenceAt(shorter, zero)
+    }""")
+    target.assert_agrees(model, *({"x": x} for x in (random(6, 2), -random(6, 2), random(3, 2, high=0))))
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("a = SequenceConstruct(x) y = Relu(a)", "takes no sequence"),
+        ("y = SequenceLength(x)", "a tensor, not a sequence"),
+        ("a = SequenceEmpty() b = SequenceErase(a) y = ConcatFromSequence<axis=0>(b)", "of 0 has no element"),
+    ],
+)
+def test_misuses_of_a_sequence_are_named(body, message):
+    with pytest.raises(convlite.Error, match=message):
+        convlite.load(parse(f"g (float[2] x) => (float[] y) {{ {body} }}").SerializeToString())
 
 
 def detector():

@@ -4,6 +4,7 @@
 #include "formats/onnx/custom.hpp"
 #include "formats/onnx/operators/table.hpp"
 #include "formats/onnx/scope.hpp"
+#include "formats/onnx/sequences.hpp"
 #include "formats/onnx/tensors.hpp"
 
 namespace convlite::onnx {
@@ -144,7 +145,6 @@ class Reader {
       require(!output.name.empty(), "a graph's output has no name");
       network.outputs.push_back({std::string(output.name), scope.find(output.name)});
     }
-    attempt("sequence", "", [&] { scope.sequences.refuse_escapes(network); });
     scope.sort_layers();
   }
 
@@ -174,9 +174,13 @@ class Reader {
       return;
     }
     layer.inlining = import_control(layer.kind, spec, graphs);
-    if (layer.inlining || scope.sequences.import(layer, spec)) return;
-    layer.lower = custom_lowering(layer.kind, attributes, spec.output_count);
-    if (!layer.lower) layer.lower = import_node(layer.kind, spec);
+    if (layer.inlining) return;
+    layer.lower = import_sequence_operator(layer.kind, spec);
+    if (!layer.lower) {
+      const Lowering custom = custom_lowering(layer.kind, attributes, spec.output_count);
+      layer.lower = custom ? custom : import_node(layer.kind, spec);
+      if (layer.kind != "Identity") layer.lower = refusing_sequences(layer.lower);
+    }
     require(graphs.empty(), "it takes no graph as an attribute");
   }
 

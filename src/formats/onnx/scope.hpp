@@ -4,7 +4,7 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "formats/onnx/sequences.hpp"
+#include "graph/network.hpp"
 
 namespace convlite::onnx {
 
@@ -25,7 +25,6 @@ class Scope {
   void sort_layers();
 
   Network network;
-  Sequences sequences;
 
  private:
   Scope* outer_;
