@@ -53,6 +53,9 @@ CONSTANT_OPERANDS = [
     case("InstanceNormalization", X, random(4), random(4) + 1),
     case("GroupNormalization", X, random(4), random(4) + 1, num_groups=2),
     case("LayerNormalization", X, random(5, 6), random(6), axis=2),
+    case(
+        "Col2Im", random(2, 12, 9), integers(6, 5), integers(3, 2), strides=[2, 1], dilations=[1, 3], pads=[1, 0, 1, 1]
+    ),
     case("LRN", X * 9, size=3, alpha=0.1),
     case("Resize", X.transpose(0, 2, 3, 1), None, np.float32([1, 2, 1.5, 1]), mode="linear"),
     case("Resize", random(1, 2, 3, 4, 5), None, np.float32([1, 1, 2, 2, 1.4]), mode="linear"),

@@ -12,5 +12,7 @@ extern const Kernel kGridSampleKernel;
 extern const Kernel kRoiAlignKernel;
 extern const Kernel kIntegerBinaryKernel;
 extern const Kernel kIntegerCastKernel;
+extern const Kernel kIntegerReduceKernel;
+extern const Kernel kRunningSumKernel;
 
 }  // namespace convlite::cpu

@@ -27,6 +27,17 @@ class Ranked {
   uint64_t key_;
 };
 
+/// Zeros and ones need no sorting.
+void rank_flags(const float* flags, int64_t length, const ops::TopK& top, int64_t* positions, int64_t step) {
+  int64_t found = 0;
+  for (const bool wanted : {top.largest, !top.largest}) {
+    for (int64_t i = 0; i < length && found < top.count; ++i) {
+      positions[found * step] = i;
+      found += (flags[i] != 0) == wanted ? 1 : 0;
+    }
+  }
+}
+
 Launch prepare_top(const Problem& problem, Workshop& workshop) {
   constexpr int64_t kCycles = 300;
   const ops::TopK top = *problem.op.as<ops::TopK>();
@@ -41,6 +52,10 @@ Launch prepare_top(const Problem& problem, Workshop& workshop) {
       Ranked* order = ranking.in(call, seat);
       for (int64_t row = 0; row < extent.rows; ++row) {
         gather(machine.simd, in.moved(row * in.pitch), {values}, {1, extent.columns});
+        if (in.dtype == DType::Bool) {
+          rank_flags(values, extent.columns, top, out.row<int64_t>(row), out.step);
+          continue;
+        }
         for (int64_t i = 0; i < extent.columns; ++i) order[i] = Ranked(values[i], i, top.largest);
         std::nth_element(order, order + top.count, order + extent.columns);
         std::sort(order, order + top.count);

@@ -37,11 +37,14 @@ struct Footprint {
   AxisTaps columns;
 };
 
-void add_grid_taps(const GridSample& op, double coordinate, int64_t size, AxisTaps& taps) {
+double unnormalised(const GridSample& op, double coordinate, int64_t size) {
+  return op.align_corners ? (coordinate + 1) / 2 * double(size - 1) : (coordinate + 1) / 2 * double(size) - 0.5;
+}
+
+void add_grid_taps(const GridSample& op, double x, int64_t size, AxisTaps& taps) {
   const auto last = double(size - 1);
   const double margin = op.align_corners ? 0 : 0.5;
   const double extent = last + 2 * margin;
-  const double x = (coordinate + 1) / 2 * extent - margin;
   const auto folded = [&](double at) {
     if (op.padding == GridSample::Padding::Zeros || (at >= 0 && at <= last)) return at;
     const bool reflects = op.padding == GridSample::Padding::Reflection && extent > 0;
@@ -80,58 +83,93 @@ void add_bin_taps(const RoiAlign& op, const float* sides, int64_t bin, int64_t b
   }
 }
 
-/// `locate(call, pixel, footprint)` gives each output pixel at most `most_taps` along each axis.
+/// Writes the taps of every pair of a row and a column, and gives their end.
+Tap* add_products(const Footprint& footprint, const Operand& in, int64_t pitch, Tap* taps) {
+  for (const Tap& y : footprint.rows.all()) {
+    const int64_t row = (footprint.picture * in.shape[2] + y.offset) * in.shape[3];
+    for (const Tap& x : footprint.columns.all()) *taps++ = {(row + x.offset) * pitch, y.weight * x.weight};
+  }
+  return taps;
+}
+
+/// `locate(call, pixel, taps)` writes an output pixel's taps, of which there are `most_taps` at most, and gives their
+/// end.
 template <class Locate>
 Launch launch_sampling(const Problem& problem, const Workshop& workshop, int64_t most_taps, Locate locate) {
+  static constexpr int64_t kBatch = 32;
   const Machine& machine = machine_of(workshop);
-  const Operand& in = problem.input(0);
   const Operand& out = problem.output();
+  const int64_t batch = most_taps <= kBatch ? kBatch : 1;
   size_t bytes = 0;
-  const Scratch<Tap> products(bytes, most_taps * most_taps, machine.team.size());
-  const auto run = [=, in_pitch = in.pixel_pitch(), out_pitch = out.pixel_pitch()](const Call& call) {
+  const Scratch<Tap> products(bytes, batch * most_taps, machine.team.size());
+  const auto run = [=, pitch = out.pixel_pitch()](const Call& call) {
     const int64_t channels = out.shape[1];
-    machine.team.for_ranges(out.shape.count() / channels, 100 + channels, [&](int64_t begin, int64_t end, int seat) {
+    machine.team.for_ranges(out.shape.count() / channels, 40 + channels, [&](int64_t begin, int64_t end, int seat) {
       Tap* taps = products.in(call, seat);
-      for (int64_t pixel = begin; pixel < end; ++pixel) {
-        Footprint footprint;
-        locate(call, pixel, footprint);
-        std::array<int64_t, 2> range{};
-        for (const Tap& y : footprint.rows.all()) {
-          const int64_t row = (footprint.picture * in.shape[2] + y.offset) * in.shape[3];
-          for (const Tap& x : footprint.columns.all())
-            taps[range[1]++] = {(row + x.offset) * in_pitch, y.weight * x.weight};
-        }
-        machine.simd.blend(Fold::Sum, call.input<float>(0), {taps, range.data()},
-                           {call.output<float>() + pixel * out_pitch}, {1, channels});
+      std::array<int64_t, kBatch + 1> starts{};
+      for (int64_t first = begin; first < end; first += batch) {
+        const int64_t count = std::min(batch, end - first);
+        for (int64_t i = 0; i < count; ++i) starts[i + 1] = locate(call, first + i, taps + starts[i]) - taps;
+        machine.simd.blend(Fold::Sum, call.input<float>(0), {taps, starts.data()},
+                           {call.output<float>() + first * pitch, pitch}, {count, channels});
       }
     });
   };
   return {run, bytes};
 }
 
+/// The usual case, without a branch that depends on the point. Taps outside are written, and then overwritten.
+Tap* add_bilinear_taps(double y, double x, int64_t top_row, const Operand& in, int64_t pitch, Tap* taps) {
+  const int64_t height = in.shape[2];
+  const int64_t width = in.shape[3];
+  if (!(y >= -1 && y < double(height) && x >= -1 && x < double(width))) return taps;
+  const int64_t top = int64_t(y + 1) - 1;
+  const int64_t left = int64_t(x + 1) - 1;
+  const std::array down{float(double(top) + 1 - y), float(y - double(top))};
+  const std::array across{float(double(left) + 1 - x), float(x - double(left))};
+  _Pragma("GCC unroll 4") for (int corner = 0; corner < 4; ++corner) {
+    const int64_t row = top + corner / 2;
+    const int64_t column = left + corner % 2;
+    *taps = {((top_row + row) * width + column) * pitch, down[corner / 2] * across[corner % 2]};
+    taps += int(uint64_t(row) < uint64_t(height)) & int(uint64_t(column) < uint64_t(width));
+  }
+  return taps;
+}
+
 Launch prepare_grid_sample(const Problem& problem, Workshop& workshop) {
   const GridSample op = *problem.op.as<GridSample>();
-  const Shape in = problem.input(0).shape;
+  const Operand& in = problem.input(0);
+  const int64_t pitch = in.pixel_pitch();
   const int64_t points = problem.output().shape.sub(2, 4).count();
-  return launch_sampling(problem, workshop, 4, [=](const Call& call, int64_t pixel, Footprint& footprint) {
+  const bool is_usual = op.mode == GridSample::Mode::Linear && op.padding == GridSample::Padding::Zeros;
+  return launch_sampling(problem, workshop, 16, [=](const Call& call, int64_t pixel, Tap* taps) {
     const float* point = call.input<float>(GridSample::kGrid) + 2 * pixel;
+    const double y = unnormalised(op, point[1], in.shape[2]);
+    const double x = unnormalised(op, point[0], in.shape[3]);
+    if (is_usual) return add_bilinear_taps(y, x, pixel / points * in.shape[2], in, pitch, taps);
+    Footprint footprint;
     footprint.picture = pixel / points;
-    add_grid_taps(op, point[0], in[3], footprint.columns);
-    add_grid_taps(op, point[1], in[2], footprint.rows);
+    add_grid_taps(op, x, in.shape[3], footprint.columns);
+    add_grid_taps(op, y, in.shape[2], footprint.rows);
+    return add_products(footprint, in, pitch, taps);
   });
 }
 
 Launch prepare_roi_align(const Problem& problem, Workshop& workshop) {
   const RoiAlign op = *problem.op.as<RoiAlign>();
-  const Shape in = problem.input(0).shape;
-  const int64_t most_taps = std::min(op.samples > 0 ? 2 * op.samples : AxisTaps::kCapacity, std::max(in[2], in[3]));
-  return launch_sampling(problem, workshop, most_taps, [=](const Call& call, int64_t pixel, Footprint& footprint) {
+  const Operand& in = problem.input(0);
+  const int64_t pitch = in.pixel_pitch();
+  const int64_t side =
+      std::min(op.samples > 0 ? 2 * op.samples : AxisTaps::kCapacity, std::max(in.shape[2], in.shape[3]));
+  return launch_sampling(problem, workshop, side * side, [=](const Call& call, int64_t pixel, Tap* taps) {
     const int64_t number = pixel / (op.height * op.width);
     const float* box = call.input<float>(RoiAlign::kBoxes) + 4 * number;
+    Footprint footprint;
     footprint.picture = call.input<int64_t>(RoiAlign::kPictures)[number];
-    if (footprint.picture < 0 || footprint.picture >= in[0]) return;
-    add_bin_taps(op, box, pixel % op.width, op.width, in[3], footprint.columns);
-    add_bin_taps(op, box + 1, pixel / op.width % op.height, op.height, in[2], footprint.rows);
+    if (footprint.picture < 0 || footprint.picture >= in.shape[0]) return taps;
+    add_bin_taps(op, box, pixel % op.width, op.width, in.shape[3], footprint.columns);
+    add_bin_taps(op, box + 1, pixel / op.width % op.height, op.height, in.shape[2], footprint.rows);
+    return add_products(footprint, in, pitch, taps);
   });
 }
 

@@ -1,7 +1,8 @@
-// Scatters that replace, in any type.
+// Scatters that replace, in any type, and those that add floats.
 #include <cstring>
 
 #include "cpu/detection/kernels.hpp"
+#include "cpu/kernels.hpp"
 #include "cpu/kernels/blocks.hpp"
 #include "ops/indexing.hpp"
 
@@ -10,7 +11,8 @@ namespace {
 
 using ops::Scatter;
 
-Launch prepare(const Problem& problem, Workshop& /*workshop*/) {
+Launch prepare(const Problem& problem, Workshop& workshop) {
+  const bool adds = problem.op.as<Scatter>()->kind == Scatter::Kind::Add;
   const int axis = problem.op.as<Scatter>()->axis;
   const Operand& out = problem.output();
   Shape shape = problem.input(Scatter::kUpdates).shape;
@@ -18,8 +20,9 @@ Launch prepare(const Problem& problem, Workshop& /*workshop*/) {
   std::array strides{problem.input(Scatter::kUpdates).strides, problem.input(Scatter::kIndices).strides,
                      out.strides.with(axis, 0)};
   simplify_loop(shape, strides);
-  return {[=, data = Layout(problem.input(Scatter::kData))](const Call& call) {
-    copy_elements({data, call.inputs[Scatter::kData]}, {out, call.output()});
+  const Launch start = kCopyKernel.prepare({ops::Copy{out.dtype}, {problem.input(Scatter::kData)}, {out}}, workshop);
+  return {[=](const Call& call) {
+    start.run(call);
     const int64_t size = out.shape[axis];
     with_bits(out.dtype, [&]<class T>(T) {
       for_each_index(shape.sub(0, shape.rank() - 1), [&](const Shape& row) {
@@ -30,8 +33,12 @@ Launch prepare(const Problem& problem, Workshop& /*workshop*/) {
         for (int64_t i = 0, count = shape.back(); i < count; ++i) {
           const int64_t index = indices[i * steps[1]];
           if (index < -size || index >= size) continue;
-          std::memcpy(lines + i * steps[2] + (index < 0 ? index + size : index) * steps[3], updates + i * steps[0],
-                      sizeof(T));
+          T* target = lines + i * steps[2] + (index < 0 ? index + size : index) * steps[3];
+          if (adds) {
+            *reinterpret_cast<float*>(target) += *reinterpret_cast<const float*>(updates + i * steps[0]);
+          } else {
+            std::memcpy(target, updates + i * steps[0], sizeof(T));
+          }
         }
       });
     });
@@ -45,7 +52,8 @@ const Kernel kScatterKernel{
     .accepts =
         [](const Problem& problem) {
           const auto* op = problem.op.as<Scatter>();
-          return op != nullptr && op->kind == Scatter::Kind::Replace;
+          return op != nullptr &&
+                 (op->kind == Scatter::Kind::Replace || (op->kind == Scatter::Kind::Add && is_f32(problem.output())));
         },
     .format = nullptr,
     .prepare = prepare,

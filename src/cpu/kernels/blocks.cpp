@@ -65,6 +65,11 @@ bool streams_output(const Problem& problem, const Workshop& workshop) {
 }
 
 void gather(const Routines& simd, const Block& from, Sink to, Extent extent) {
+  if (from.dtype != DType::F32 && from.pitch == 0 && from.step == 0 && extent.rows * extent.columns > 1) {
+    float value = 0;
+    gather(simd, from, {&value}, {1, 1});
+    return simd.copy({&value}, 0, to, extent);
+  }
   if (is_half(from.dtype) && from.pitch == 1 && from.step != 1 && extent.rows >= simd.lanes && extent.columns > 0)
     return gather_transposed(simd, from, to, extent);
   switch (from.dtype) {
@@ -76,6 +81,7 @@ void gather(const Routines& simd, const Block& from, Sink to, Extent extent) {
     case DType::F64:
       return gather_numbers<double>(from, to, extent);
     case DType::Bool:
+      if (from.step == 1) return simd.from_bools({from.row<const uint8_t>(0), from.pitch}, to, extent);
       return gather_scalars<uint8_t>(from, to, extent, [](uint8_t value) { return float(value != 0); });
     case DType::U8:
       return gather_numbers<uint8_t>(from, to, extent);
@@ -104,6 +110,10 @@ void scatter(const Routines& simd, Source from, const Block& to, Extent extent) 
     if (to.pitch == 1)
       return simd.copy({from.data, 1}, from.pitch, {to.row<float>(0), to.step}, {extent.columns, extent.rows});
     return scatter_scalars<float>(from, to, extent, [](float value) { return value; });
+  }
+  if (to.dtype == DType::Bool) {
+    if (to.step == 1) return simd.to_bools(from, {to.row<uint8_t>(0), to.pitch}, extent);
+    return scatter_scalars<uint8_t>(from, to, extent, [](float value) { return value != 0; });
   }
   if (to.step == 1) return simd.narrow(to.dtype, from, {to.row<uint16_t>(0), to.pitch}, extent);
   scatter_scalars<uint16_t>(from, to, extent, to.dtype == DType::F16 ? float_to_f16 : float_to_bf16);

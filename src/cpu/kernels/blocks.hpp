@@ -34,7 +34,7 @@ void with_bits(DType dtype, const Body& body) {
 
 /// Reads a block of any type of at least 8 bits as float32.
 void gather(const Routines& simd, const Block& from, Sink to, Extent extent);
-/// Writes float32 into a block of float32, float16 or bfloat16.
+/// Writes float32 into a block of float32, float16, bfloat16 or bool.
 void scatter(const Routines& simd, Source from, const Block& to, Extent extent);
 
 /// Whether to write the output with `Routines::stream`: it would not stay in any cache, and need not be fetched.

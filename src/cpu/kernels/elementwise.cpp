@@ -13,7 +13,6 @@ using Kind = ops::Binary::Kind;
 // Rough cycles for 16 elements.
 constexpr int64_t kLight = 4;
 constexpr int64_t kHeavy = 10;
-constexpr int64_t kScalar = 24;
 
 void copy_block(const Routines& simd, const Blocks& blocks, Extent extent) {
   const Block& to = blocks[0];
@@ -39,6 +38,7 @@ void copy_block(const Routines& simd, const Blocks& blocks, Extent extent) {
 /// Whether going through float32 rounds no more than once.
 bool casts_through_f32(DType from, DType to) {
   if (bit_width(from) < 8) return false;
+  if (to == DType::Bool) return from != DType::F64;
   return to == DType::F32 || (is_half(to) && (from == DType::F32 || bit_width(from) <= 16));
 }
 
@@ -73,25 +73,19 @@ Launch prepare_binary(const Problem& problem, Workshop& workshop) {
   });
 }
 
-Launch prepare_compare(const Problem& problem, Workshop& workshop) {
-  const Kind kind = problem.op.as<ops::Binary>()->kind;
-  const bool if_less = kind != Kind::Equal;
-  const bool if_equal = kind != Kind::Less;
-  return launch_blocks(problem, workshop, kScalar, [=](const Routines&, const Blocks& blocks, Extent extent) {
-    const Block out = blocks[0];
-    const Block left = blocks[1];
-    const Block right = blocks[2];
-    for (int64_t row = 0; row < extent.rows; ++row) {
-      for (int64_t column = 0; column < extent.columns; ++column) {
-        const float a = left.row<const float>(row)[column * left.step];
-        const float b = right.row<const float>(row)[column * right.step];
-        out.row<uint8_t>(row)[column * out.step] = (int(if_less) & int(a < b)) | (int(if_equal) & int(a == b));
-      }
-    }
-  });
+void select_words(const Routines& simd, Blocks blocks, Extent extent) {
+  for (const int index : {0, 2, 3}) blocks[index].dtype = DType::F32;
+  Staged condition;
+  Staged yes;
+  Staged no;
+  Staged out;
+  simd.select(condition.read(simd, blocks[1], extent), yes.read(simd, blocks[2], extent),
+              no.read(simd, blocks[3], extent), out.open(blocks[0], extent), extent);
+  out.flush(simd, blocks[0], extent);
 }
 
-void select_block(const Routines& /*simd*/, const Blocks& blocks, Extent extent) {
+void select_block(const Routines& simd, const Blocks& blocks, Extent extent) {
+  if (byte_size(blocks[0].dtype) == sizeof(float)) return select_words(simd, blocks, extent);
   with_bits(blocks[0].dtype, [&]<class T>(T) {
     const Block out = blocks[0];
     const Block condition = blocks[1];
@@ -137,10 +131,7 @@ const Kernel kCastKernel{
 const Kernel kUnaryKernel{
     .name = "unary",
     .accepts =
-        [](const Problem& problem) {
-          const auto* unary = problem.op.as<ops::Unary>();
-          return unary != nullptr && is_f32(problem.output()) && is_vectorised(unary->function.kind);
-        },
+        [](const Problem& problem) { return problem.op.as<ops::Unary>() != nullptr && is_f32(problem.output()); },
     .format = nullptr,
     .prepare = prepare_unary,
 };
@@ -162,10 +153,12 @@ const Kernel kCompareKernel{
     .accepts =
         [](const Problem& problem) {
           const auto* binary = problem.op.as<ops::Binary>();
-          return binary != nullptr && is_f32(problem.input(0)) && binary->is_comparison();
+          if (binary == nullptr) return false;
+          const bool is_logic = binary->kind >= Kind::And && binary->kind <= Kind::Xor;
+          return problem.input(0).dtype == DType::Bool ? is_logic : is_f32(problem.input(0)) && binary->is_comparison();
         },
     .format = nullptr,
-    .prepare = prepare_compare,
+    .prepare = prepare_binary,
 };
 
 const Kernel kSelectKernel{
@@ -175,7 +168,7 @@ const Kernel kSelectKernel{
           return problem.op.as<ops::Select>() != nullptr && bit_width(problem.output().dtype) >= 8;
         },
     .format = nullptr,
-    .prepare = prepare_plain<select_block, kScalar>,
+    .prepare = prepare_plain<select_block, kHeavy>,
 };
 
 }  // namespace convlite::cpu

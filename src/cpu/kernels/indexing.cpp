@@ -24,7 +24,7 @@ Launch prepare_gather(const Problem& problem, Workshop& workshop) {
     const Block in = blocks[1];
     const Block indices = blocks[2];
     with_bits(out.dtype, [&]<class T>(T) {
-      const auto move = [&](int64_t row, int64_t column, int64_t count) {
+      const auto move = [&](int64_t row, int64_t column, auto count) {
         int64_t index = indices.row<const int64_t>(row)[column * indices.step];
         index += index < 0 ? size : 0;
         T* to = out.row<T>(row) + column * out.step;
@@ -34,7 +34,8 @@ Launch prepare_gather(const Problem& problem, Workshop& workshop) {
       const int64_t run = indices.step == 0 && in.step == 1 && out.step == 1 ? extent.columns : 0;
       for (int64_t row = 0; row < extent.rows; ++row) {
         if (run > 0) move(row, 0, run);
-        for (int64_t column = run; column < extent.columns; ++column) move(row, column, 1);
+        for (int64_t column = run; column < extent.columns; ++column)
+          move(row, column, std::integral_constant<int64_t, 1>());
       }
     });
   });
@@ -55,14 +56,25 @@ int64_t best_position(const float* line, int64_t step, int64_t length, bool larg
 
 Launch prepare_best(const Problem& problem, Workshop& workshop) {
   constexpr int64_t kMostRows = 256;
-  constexpr int64_t kCycles = 40;
+  constexpr int64_t kCycles = 12;
   const ops::TopK top = *problem.op.as<ops::TopK>();
-  const Team& team = machine_of(workshop).team;
-  return {[=, lines = Lines(problem, top.axis, kMostRows, team)](const Call& call) {
-    lines.run(team, call, kCycles, [&](const Block& in, const Block& out, Extent extent, int /*seat*/) {
-      for (int64_t row = 0; row < extent.rows; ++row) {
-        *out.row<int64_t>(row) = best_position(in.row<const float>(row), in.step, extent.columns, top.largest);
+  const Machine& machine = machine_of(workshop);
+  // Short lines each take a lane.
+  const int64_t fitting =
+      Staged::kCapacity / problem.input(0).shape[top.axis] / machine.simd.lanes * machine.simd.lanes;
+  const Lines lines(problem, top.axis, fitting > 0 ? std::min(fitting, kMostRows) : kMostRows, machine.team);
+  return {[=](const Call& call) {
+    lines.run(machine.team, call, kCycles, [&](const Block& in, const Block& out, Extent extent, int /*seat*/) {
+      if (fitting == 0) {
+        for (int64_t row = 0; row < extent.rows; ++row)
+          *out.row<int64_t>(row) = best_position(in.row<const float>(row), in.step, extent.columns, top.largest);
+        return;
       }
+      Staged staged;
+      std::array<float, kMostRows> positions;
+      const Extent turned{extent.columns, extent.rows};
+      machine.simd.best_rows(staged.read(machine.simd, in.transposed(), turned), turned, top.largest, positions.data());
+      for (int64_t row = 0; row < extent.rows; ++row) *out.row<int64_t>(row) = int64_t(positions[row]);
     });
   }};
 }

@@ -66,6 +66,14 @@ class Separable {
         in_(problem.input(0)),
         out_(problem.output()),
         streams_(streams_output(problem, workshop)) {
+    if (keeps_columns()) {
+      for (Operand* image : {&in_, &out_}) {
+        const int64_t row = image->shape[1] * image->shape[3];
+        image->shape = image->shape.with(1, row).with(3, 1);
+        image->strides = image->strides.with(1, 1).with(2, row);
+      }
+      columns_ = {{{0, 1}}, {0, 1}};
+    }
     const double row_taps = double(rows_.taps.size()) / double(out_.shape[2]);
     const auto column_taps = double(columns_.taps.size());
     const double together = row_taps * column_taps;
@@ -102,6 +110,15 @@ class Separable {
 
  private:
   static constexpr bool kOfFloats = std::is_same_v<T, float>;
+
+  /// Whether a row may as well be one pixel of many channels.
+  bool keeps_columns() const {
+    const int64_t width = in_.shape[3];
+    bool keeps = out_.shape[3] == width && in_.pixel_pitch() == in_.shape[1] && out_.pixel_pitch() == in_.shape[1];
+    for (int64_t x = 0; keeps && x < width; ++x)
+      keeps = columns_.at(x).size() == 1 && columns_.at(x)[0].offset == x && columns_.at(x)[0].weight == 1;
+    return keeps;
+  }
 
   void blend_rows(const T* image, int64_t y, T* blended) const {
     const int64_t pitch = in_.pixel_pitch();

@@ -19,8 +19,25 @@ HWY_NOINLINE void map(Source in, Sink out, Extent extent, Function function) {
   });
 }
 
+/// `values` where they are `good`, and `scalar(lane)` in the other lanes. A result never depends on its neighbours.
+template <class Scalar>
+HWY_INLINE Vector or_scalar(hn::Mask<Floats> good, Vector values, const Scalar& scalar) {
+  if (hn::AllTrue(Floats(), good)) return values;
+  float lanes[kLanes];
+  for (int i = 0; i < kLanes; ++i) lanes[i] = scalar(i);
+  return hn::IfThenElse(good, values, load(lanes));
+}
+
+/// The function's `values` while |x| is under `bound`, and its reference past that.
+HWY_NOINLINE inline Vector or_reference(const ops::Function& function, Vector x, float bound, Vector values) {
+  float lanes[kLanes];
+  store(x, lanes);
+  return or_scalar(hn::Abs(x) < splat(bound), values, [&](int i) { return float(function.reference(lanes[i])); });
+}
+
 inline void unary(const ops::Function& function, Source in, Sink out, Extent extent) {
   using enum ops::Function::Kind;
+  constexpr float kWidestAngle = 100;
   const float alpha = function.alpha;
   const float beta = function.beta;
 #define CONVLITE_CASE(kind, formula) \
@@ -49,11 +66,14 @@ inline void unary(const ops::Function& function, Source in, Sink out, Extent ext
     CONVLITE_CASE(Floor, hn::Floor(x));
     CONVLITE_CASE(Ceil, hn::Ceil(x));
     CONVLITE_CASE(Round, hn::Round(x));
+    CONVLITE_CASE(Sin, or_reference(function, x, kWidestAngle, hn::Sin(Floats(), x)));
+    CONVLITE_CASE(Cos, or_reference(function, x, kWidestAngle, hn::Cos(Floats(), x)));
+    CONVLITE_CASE(Atan, or_reference(function, x, kInfinity, hn::Atan(Floats(), x)));
     CONVLITE_CASE(Neg, hn::Neg(x));
     CONVLITE_CASE(Abs, hn::Abs(x));
     CONVLITE_CASE(Sign, hn::IfThenElse(hn::Abs(x) > zero(), hn::CopySignToAbs(splat(1), x), x));
     default:
-      return;
+      return map(in, out, extent, [=](Vector x) CONVLITE_LAMBDA { return or_reference(function, x, 0, x); });
   }
 #undef CONVLITE_CASE
 }
@@ -67,17 +87,20 @@ HWY_NOINLINE void zip(Source a, Source b, Sink out, Extent extent, Function func
       });
 }
 
-/// Squares are common and quick. The other powers go to the C library, lane by lane.
+/// Squares are common and quick, and moderate fractional powers of positive numbers lose little as exponentials. The
+/// others go to the C library.
 inline Vector power(Vector base, Vector exponent) {
-  if (hn::AllTrue(Floats(), hn::Or(exponent == splat(2), hn::And(exponent == zero(), base == zero())))) {
-    return hn::IfThenElse(exponent == zero(), splat(1), base * base);
-  }
+  const auto is_plain = hn::Or(exponent == splat(2), exponent == zero());
+  const Vector plain = hn::IfThenElse(exponent == zero(), splat(1), base * base);
+  if (hn::AllTrue(Floats(), is_plain)) return plain;
+  const Vector logarithm = exponent * log(base);
+  const auto is_moderate = hn::And(hn::Abs(logarithm) < splat(4), exponent > hn::Floor(exponent));
   float bases[kLanes];
   float exponents[kLanes];
   store(base, bases);
   store(exponent, exponents);
-  for (int i = 0; i < kLanes; ++i) bases[i] = std::pow(bases[i], exponents[i]);
-  return load(bases);
+  return or_scalar(hn::Or(is_plain, is_moderate), hn::IfThenElse(is_plain, plain, Exponential(logarithm).value()),
+                   [&](int i) { return std::pow(bases[i], exponents[i]); });
 }
 
 inline void binary(ops::Binary::Kind kind, Source left, Source right, Sink out, Extent extent) {
@@ -94,6 +117,12 @@ inline void binary(ops::Binary::Kind kind, Source left, Source right, Sink out, 
     CONVLITE_CASE(Max, larger(a, b));
     CONVLITE_CASE(Pow, power(a, b));
     CONVLITE_CASE(PRelu, hn::IfThenElse(a < zero(), a * b, a));
+    CONVLITE_CASE(And, a * b);
+    CONVLITE_CASE(Or, hn::Max(a, b));
+    CONVLITE_CASE(Xor, hn::Abs(a - b));
+    CONVLITE_CASE(Equal, hn::IfThenElseZero(a == b, splat(1)));
+    CONVLITE_CASE(Less, hn::IfThenElseZero(a < b, splat(1)));
+    CONVLITE_CASE(LessOrEqual, hn::IfThenElseZero(a <= b, splat(1)));
     default:
       return;
   }

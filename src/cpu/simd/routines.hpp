@@ -209,8 +209,10 @@ struct Routines {
 
   /// The output may be the input.
   void (*unary)(const ops::Function& function, Source in, Sink out, Extent extent);
-  /// For the arithmetic kinds. The output may be either input.
+  /// For the arithmetic kinds, and the comparisons and logic, where true is one. The output may be either input.
   void (*binary)(ops::Binary::Kind kind, Source a, Source b, Sink out, Extent extent);
+  /// Between any 32-bit elements.
+  void (*select)(Source condition, Source yes, Source no, Sink out, Extent extent);
 
   /// Moves any 32-bit elements from rows in which they are `step` apart. Transposes are fast.
   CopyRows copy;
@@ -222,6 +224,8 @@ struct Routines {
   /// Conversions from and to float16 or bfloat16.
   void (*widen)(DType dtype, Rows<const uint16_t> in, Sink out, Extent extent);
   void (*narrow)(DType dtype, Source in, Rows<uint16_t> out, Extent extent);
+  void (*from_bools)(Rows<const uint8_t> in, Sink out, Extent extent);
+  void (*to_bools)(Source in, Rows<uint8_t> out, Extent extent);
 
   /// Each output row is a weighted sum, or the maximum, of some input rows.
   void (*blend)(Fold fold, const float* in, TapTable table, Sink out, Extent extent);
@@ -231,6 +235,8 @@ struct Routines {
   /// Folds the rows into one, or each row into one element, and multiplies by `factor`.
   void (*fold_rows)(Fold fold, Source in, Extent extent, float factor, float* out);
   void (*fold_columns)(Fold fold, Source in, Extent extent, float factor, Sink out);
+  /// For each column, the row that `ops::TopK` would put first.
+  void (*best_rows)(Source in, Extent extent, bool largest, float* positions);
   /// Of `factor` times each row. The output may be the input.
   void (*softmax)(Source in, float factor, bool logarithm, Sink out, Extent extent);
   /// As `ops::LayerNorm`.
@@ -239,11 +245,6 @@ struct Routines {
 
   VisionRoutines vision;
 };
-
-/// The kinds that `Routines::unary` takes: all but the trigonometric and hyperbolic functions past `Tanh`.
-constexpr bool is_vectorised(ops::Function::Kind kind) {
-  return kind < ops::Function::Kind::Sin || kind > ops::Function::Kind::Atanh;
-}
 
 /// The most floats in a panel's row, on any instruction set.
 inline constexpr int kWidestPanel = 64;

@@ -6,6 +6,7 @@
 #include "cpu/simd/depthwise.hpp"
 #include "cpu/simd/elementwise.hpp"
 #include "cpu/simd/fold.hpp"
+#include "cpu/simd/masks.hpp"
 #include "cpu/simd/multiply.hpp"
 #include "cpu/simd/targets.hpp"
 #include "cpu/simd/vision.hpp"
@@ -26,16 +27,20 @@ inline constexpr Routines kRoutines{
     .winograd_gradient = {kWinograd<3, 4>, kWinograd<5, 2>},
     .unary = unary,
     .binary = binary,
+    .select = select,
     .copy = copy,
     .stream = stream,
     .zip_bytes = zip_bytes,
     .unzip_bytes = unzip_bytes,
     .widen = widen,
     .narrow = narrow,
+    .from_bools = from_bools,
+    .to_bools = to_bools,
     .blend = blend,
     .blend_grid = blend_grid,
     .fold_rows = fold_rows,
     .fold_columns = fold_columns,
+    .best_rows = best_rows,
     .softmax = softmax,
     .normalise = normalise,
     .vision = {blend_bytes, resize_row, sample_row, find_above},

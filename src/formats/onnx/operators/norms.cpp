@@ -120,7 +120,9 @@ Formula local_response_norm(NodeSpec& node) {
   return [=](const Operands& in) {
     const Expr x = in[0].widened();
     const ops::Pool neighbours{ops::Pool::Kind::AverageWithPadding, {{size, 1, 1, (size - 1) / 2, size / 2}, {}}};
-    const Expr mean = make(neighbours, {(x * x).merge(2, x.rank()).unsqueeze(1)}).reshape(x.shape());
+    // The pixels take the channels' part, of which kernels pool many at once.
+    const Expr squares = (x * x).merge(2, x.rank()).move_axis(1, 2).unsqueeze(3);
+    const Expr mean = make(neighbours, {squares}).move_axis(1, 2).reshape(x.shape());
     return (x / raised(mean * alpha + bias, beta)).cast(in[0].dtype());
   };
 }

@@ -1,5 +1,6 @@
 // Pools in any number of dimensions, and the operators that undo a window.
 #include "formats/onnx/operators/windows.hpp"
+#include "ops/columns.hpp"
 #include "ops/indexing.hpp"
 #include "ops/quantisation.hpp"
 #include "ops/spatial.hpp"
@@ -26,6 +27,7 @@ struct Pooling {
       return make(ops::Pool{kind, window, ceil}, {x});
     }
     for (int axis = 2; axis < x.rank(); ++axis) {
+      if (windows[axis - 2] == ops::WindowAxis{}) continue;
       const Expr columns = x.merge(axis + 1, x.rank()).merge(1, axis);
       const Expr pooled = make(ops::Pool{kind, {windows[axis - 2], {}}, ceil}, {columns});
       x = pooled.reshape(x.shape().with(axis, pooled.size(2)));
@@ -115,6 +117,12 @@ Formula col2im(NodeSpec& node) {
     const Shape block(in[2].integers());
     const WindowAxes axes = spec.listed(block);
     require(image.rank() == block.rank(), "image_shape ", image, " and block_shape ", block, " differ in length");
+    const Expr x = in[0].with_rank(3, "input");
+    if (image.rank() == 2) {
+      const Shape taps{x.size(0), x.size(1) / block.count(),     block[0],
+                       block[1],  axes[0].output_size(image[0]), axes[1].output_size(image[1])};
+      return make(ops::Fold{{axes[0], axes[1]}, image[0], image[1]}, {x.split(2, taps.sub(4, 6)).reshape(taps)});
+    }
     // Unfolding a picture of positions tells where each column's element belongs. Padding belongs outside.
     Expr targets = build::iota(in.graph, image.count()).reshape(image).unsqueeze(0);
     for (int axis = 1; axis <= image.rank(); ++axis) {
@@ -122,7 +130,6 @@ Formula col2im(NodeSpec& node) {
       targets = window_taps(targets, axis, window, window.output_size(image[axis - 1]), double(image.count()));
       targets = targets.move_axis(axis, 1).merge(0, 2);
     }
-    const Expr x = in[0].with_rank(3, "input");
     const Expr columns = x.split(1, {x.size(1) / block.count(), block.count()}).merge(2, 4);
     const Expr zeros =
         Expr(in.graph, build::scalar(in.graph, x.dtype(), 0)).expand(columns.shape().with(2, image.count()));
