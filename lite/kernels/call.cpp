@@ -86,6 +86,13 @@ Expr Scope::previous(Expr like) const {
   return scaled(out.cast(like.dtype()), beta);
 }
 
+bool Scope::has_kernel_for(Expr result) const {
+  if (result.constant() != nullptr) return false;
+  const Problem problem = problem_of(graph, *graph.producer(result.value()));
+  return std::ranges::any_of(
+      kernels, [&](const Kernel& kernel) { return kernel.name != kReferenceKernel.name && kernel.accepts(problem); });
+}
+
 Shape inverse_order(const Shape& order) {
   Shape result = order;
   for (int axis = 0; axis < order.rank(); ++axis) result[order[axis]] = axis;
@@ -218,9 +225,13 @@ std::shared_ptr<Call::Entry> Call::plan(const Station& station, const Tensor& ou
   }
   layer.inputs.push_back(beta_ != 0 ? add_input(out) : kNoSlot);
   const auto build = [&](Graph& graph, const Values& inputs) {
-    Scope scope{
-        graph, {}, station.backend->device()->place().is_host(), {names_.begin(), names_.end()}, {graph, inputs.back()},
-        beta_};
+    Scope scope{graph,
+                {},
+                station.backend->device()->place().is_host(),
+                {names_.begin(), names_.end()},
+                {graph, inputs.back()},
+                beta_,
+                station.backend->kernels()};
     for (size_t i = 0; i < count_; ++i) scope.arguments.emplace_back(graph, inputs[i]);
     return formula(scope).value();
   };

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "graph/expr.hpp"
+#include "graph/kernel.hpp"
 
 namespace convlite::kernels {
 
@@ -38,11 +39,14 @@ struct Scope {
   build::Expr floats(size_t index, int rank) const;
   /// beta·out, in the type of `like`, whose shape it must have. Absent for a beta of zero.
   build::Expr previous(build::Expr like) const;
+  /// Whether the device has more than the reference for the operator that gives `result`.
+  bool has_kernel_for(build::Expr result) const;
 
   static constexpr int kAnyRank = -1;
   std::vector<std::string_view> names;
   build::Expr out;
   double beta;
+  std::span<const Kernel> kernels;
 };
 
 class Call {

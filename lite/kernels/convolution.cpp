@@ -117,7 +117,8 @@ void check_channels(Expr x, Expr w, int64_t groups) {
 }
 
 Expr filter_gradient(const Scope& scope, const ops::FilterGradient& op, Expr x, Expr dy) {
-  return scope.on_host ? as_contraction(op, x, dy) : make(op, {x, dy});
+  const Expr whole = make(op, {x, dy});
+  return !scope.on_host || scope.has_kernel_for(whole) ? whole : as_contraction(op, x, dy);
 }
 
 /// Tiles of positions along one axis that have one size.
@@ -270,13 +271,15 @@ void local2d_grad_input(const Tensor& dy, const Tensor& w, Size input, const Con
         check_gradient(gradient, {gradient.size(0), 1, input.height, input.width}, window);
         check_banks(banks, gradient.shape());
         const Expr weights = layer.grouped(banks, 2, "filters of w");
+        const ops::LocalInputGradient op{window, conv.groups, input.height, input.width, float(scaling.alpha)};
         if (!scope.on_host) {
-          const ops::LocalInputGradient op{window, conv.groups, input.height, input.width, float(scaling.alpha)};
           if (conv.order != Order::Nchw) return layer.as_pictures(make(op, {banks, gradient}));
           // A pixel's weights, and its results, would each lie in another line of memory.
           const Expr result = make(op, {dense_in({0, 1, 2, 4, 5, 3}, banks), arranged(gradient, false)});
           return layer.as_pictures(make(ops::Copy{result.dtype()}, {result}));
         }
+        if (const Expr whole = make(op, {banks, gradient}); layer.has_images_last(true) && scope.has_kernel_for(whole))
+          return layer.as_pictures(whole);
         // The taps are only parts of sums, so they stay in float32.
         const ops::Contract product{3, 1, float(scaling.alpha), true};
         const Expr upstream = by_position(layer, gradient);

@@ -30,6 +30,7 @@ extern const Kernel kGatherKernel;
 extern const Kernel kArgBestKernel;
 extern const Kernel kContractKernel;
 extern const Kernel kFilterGradientKernel;
+extern const Kernel kLocalGradientKernel;
 extern const Kernel kFoldKernel;
 extern const Kernel kDeformedTapsKernel;
 extern const Kernel kByteRelayoutKernel;
