@@ -26,8 +26,28 @@ Clamp within(Clamp bounds, const ops::Quantisation& grid) {
   return {std::clamp(bounds.low, lowest, lowest + 255), std::clamp(bounds.high, lowest, lowest + 255)};
 }
 
-std::optional<Requantisation> requantisation_of(const ops::IntegerConv& conv, bool routine_adds) {
-  if (!conv.result) return std::nullopt;
+/// Whether no result can be so many steps from zero that its rounding overflows.
+bool stays_in_int32(const Problem& problem, const ops::IntegerConv& conv) {
+  const auto largest = [&](int index) -> double {
+    const Operand& vector = problem.input(index);
+    if (vector && !vector.constant) return INFINITY;
+    double most = 0;
+    for (int64_t i = 0; vector && i < vector.shape[0]; ++i)
+      most = std::max(most, std::abs(vector.constant.real(i * vector.constant.strides[0])));
+    return most;
+  };
+  const double sum = 255.0 * 128 * double(problem.input(ops::kWeight).shape.sub(1, 4).count());
+  double bound = sum * largest(ops::kScale) + largest(ops::kBias);
+  if (conv.epilogue.activation.kind == Kind::Clip)
+    bound = std::max<double>({bound, conv.epilogue.activation.alpha, -conv.epilogue.activation.beta});
+  for (const std::optional<ops::Quantisation>& grid : {conv.before_residual, conv.residual})
+    bound += grid ? 255.0 * grid->scale : 0;
+  return bound / std::min(conv.result->scale, first_grid(conv).scale) < 0x1p30;
+}
+
+std::optional<Requantisation> requantisation_of(const Problem& problem, bool routine_adds) {
+  const ops::IntegerConv& conv = *problem.op.as<ops::IntegerConv>();
+  if (!conv.result || !stays_in_int32(problem, conv)) return std::nullopt;
   const auto& [activation, after_residual] = conv.epilogue;
   if (conv.residual ? !routine_adds : conv.before_residual || !after_residual.is_identity()) return std::nullopt;
   const bool leaks = activation.kind == Kind::LeakyRelu && activation.alpha >= 0 && activation.alpha <= 1;
@@ -37,13 +57,14 @@ std::optional<Requantisation> requantisation_of(const ops::IntegerConv& conv, bo
 
   const ops::Quantisation& result = *conv.result;
   const Clamp bounds = within(*last, result);
+  const auto byte_at = [&](float bound) { return uint8_t(std::nearbyint(bound) + float(result.zero_point)); };
   Requantisation steps{.slope = leaks ? activation.alpha : 1,
-                       .highest = bounds.high,
                        .zero_point = int16_t(result.zero_point),
-                       .lowest = uint8_t(std::nearbyint(bounds.low) + float(result.zero_point))};
+                       .lowest = byte_at(bounds.low),
+                       .highest = byte_at(bounds.high)};
   if (!conv.residual) return steps;
   steps.rounds = conv.before_residual.has_value();
-  steps.clamps = steps.rounds || !(leaks || activation.is_identity());
+  steps.rescales = steps.rounds || !activation.is_identity();
   steps.clamp = steps.rounds ? within(*first, *conv.before_residual) : *first;
   steps.gain = first_grid(conv).scale / result.scale;
   steps.residual_gain = conv.residual->scale / result.scale;
@@ -51,14 +72,16 @@ std::optional<Requantisation> requantisation_of(const ops::IntegerConv& conv, bo
   return steps;
 }
 
-/// Packs integer filters. A panel has the rows of `IntegerHeader`, and then one for each quad.
+/// Packs integer filters. A panel has the rows of `IntegerHeader`, and then one for each quad. Its y counts
+/// `step`s, and has `shift` added.
 class QuadPacker {
  public:
-  QuadPacker(const Shape& weight, int quad_axis, int32_t input_zero, float step)
+  QuadPacker(const Shape& weight, int quad_axis, int32_t input_zero, float step, float shift)
       : quad_axis_(quad_axis),
-        quads_(weight.with(0, 1).with(quad_axis, ceil_div(weight[quad_axis], kQuad)).permuted(kOrder)),
+        quads_(channels_last(weight.with(0, 1).with(quad_axis, ceil_div(weight[quad_axis], kQuad)))),
         input_zero_(input_zero),
-        step_(step) {}
+        step_(step),
+        shift_(shift) {}
 
   int64_t rows() const { return kHeaderRows + quads_.count(); }
 
@@ -66,13 +89,13 @@ class QuadPacker {
     std::fill_n(to, rows() * panel.width, 0.0F);
     std::array<int32_t, kWidestPanel> totals{};
     const int8_t* first = filters.weight.row<const int8_t>(0) + panel.first * filters.strides[0];
-    const Shape strides = filters.strides.with(quad_axis_, kQuad * filters.strides[quad_axis_]).permuted(kOrder);
-    const int axis = int(std::ranges::find(kOrder, quad_axis_) - kOrder.begin());
+    const Shape strides = channels_last(filters.strides.with(quad_axis_, kQuad * filters.strides[quad_axis_]));
+    const Shape positions = channels_last(Shape::filled(4, 0).with(quad_axis_, kQuad));
     const int64_t filter_step = filters.strides[0];
     const int64_t step = filters.strides[quad_axis_];
     auto* row = reinterpret_cast<int8_t*>(to + kHeaderRows * panel.width);
     for_each_index(quads_, [&](const Shape& at) {
-      const int64_t count = std::min(kQuad, filters.shape[quad_axis_] - kQuad * at[axis]);
+      const int64_t count = std::min(kQuad, filters.shape[quad_axis_] - offset_of(at, positions));
       pack_row(first + offset_of(at, strides), filter_step, step, {panel.columns, count}, row, totals.data());
       row += kQuad * panel.width;
     });
@@ -82,13 +105,13 @@ class QuadPacker {
       };
       to[kStartRow * panel.width + column] = std::bit_cast<float>(-input_zero_ * totals[column]);
       to[kScaleRow * panel.width + column] = of(filters.scale) / step_;
-      to[kBiasRow * panel.width + column] = of(filters.bias) / step_;
+      to[kBiasRow * panel.width + column] = of(filters.bias) / step_ + shift_;
     }
   }
 
  private:
-  static constexpr std::array<int64_t, 4> kAxes{0, 2, 3, 1};
-  static inline const Shape kOrder{kAxes};
+  /// From [O, I, Kh, Kw] to the order of the packed rows.
+  static Shape channels_last(const Shape& axes) { return axes.permuted({0, 2, 3, 1}); }
 
   /// A quad, or the first bytes of one, from each of the extent's rows. It adds each quad's weights to its total.
   static void pack_row(const int8_t* from, int64_t pitch, int64_t step, Extent extent, int8_t* to, int32_t* totals) {
@@ -105,6 +128,7 @@ class QuadPacker {
   Shape quads_;
   int32_t input_zero_;
   float step_;
+  float shift_;
 };
 
 }  // namespace
@@ -113,13 +137,15 @@ IntegerFinish::IntegerFinish(const Problem& problem, bool routine_adds)
     : conv_(*problem.op.as<ops::IntegerConv>()),
       out_pitch_(problem.output().pixel_pitch()),
       residual_pitch_(conv_.residual ? problem.input(ops::kResidual).pixel_pitch() : 0),
-      steps_(requantisation_of(conv_, routine_adds)) {}
+      steps_(requantisation_of(problem, routine_adds)) {}
 
 PackedFilters::Form IntegerFinish::form(const Routines& simd, const Shape& weight, int quad_axis) const {
   const int32_t input_zero = conv_.input_zero - simd.bytes.input_shift;
   const float step = steps_ ? first_grid(conv_).scale : 1;
-  const QuadPacker packer(weight, quad_axis, input_zero, step);
-  return {.name = text("quads ", quad_axis, " ", input_zero, " ", step), .rows = packer.rows(), .pack = packer};
+  const float shift = steps_ && !steps_->rescales ? steps_->shift : 0;
+  const QuadPacker packer(weight, quad_axis, input_zero, step, shift);
+  return {
+      .name = text("quads ", quad_axis, " ", input_zero, " ", step, " ", shift), .rows = packer.rows(), .pack = packer};
 }
 
 void IntegerFinish::finish_floats(const Routines& simd, Sink y, ByteSource residual, ByteSink out,

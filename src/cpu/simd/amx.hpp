@@ -110,8 +110,7 @@ class TileProduct {
  public:
   TileProduct(const Product& product, int depth)
       : product_(product), depth_(depth), cover_(product), shapes_(cover_.height(), depth) {
-    int64_t total = 0;
-    for (const Run& run : product.runs) total += run.end - run.begin;
+    const int64_t total = length_of(product.runs);
     streams_ = total * kWidth > kMostKeptFloats;
     if (product.next_b == nullptr) return;
     ahead_ = product.next_b;

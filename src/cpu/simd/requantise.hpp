@@ -108,17 +108,21 @@ class ByteTile {
 
   HWY_INLINE void add_residual(Vector (&y)[kRows][kVectors]) const {
     const Requantisation& steps = *steps_;
-    if (steps.clamps) update(y, [&](Vector x, int, int) CONVLITE_LAMBDA { return clamped(steps.clamp, x); });
-    if (steps.rounds) update(y, [](Vector x, int, int) CONVLITE_LAMBDA { return hn::Round(x); });
+    if (steps.rescales) {
+      update(y, [&](Vector x, int, int) CONVLITE_LAMBDA { return clamped(steps.clamp, x); });
+      if (steps.rounds) update(y, [](Vector x, int, int) CONVLITE_LAMBDA { return hn::Round(x); });
+      update(y,
+             [&](Vector x, int, int) CONVLITE_LAMBDA { return hn::MulAdd(x, splat(steps.gain), splat(steps.shift)); });
+    }
     const ByteSource residual = residual_;
     update(y, [&](Vector x, int r, int v) CONVLITE_LAMBDA {
       const Vector other = load_bytes(residual.data + r * residual.pitch + v * kLanes);
-      return hn::MulAdd(other, splat(steps.residual_gain), hn::MulAdd(x, splat(steps.gain), splat(steps.shift)));
+      return hn::MulAdd(other, splat(steps.residual_gain), x);
     });
   }
 
   HWY_INLINE void store_rows(const Vector (&y)[kRows][kVectors], ByteSink out) const {
-    const Vector highest = splat(steps_->highest);
+    const ByteVector highest = hn::Set(Bytes(), steps_->highest);
     const auto zero_point = hn::Set(Shorts(), steps_->zero_point);
     const ByteVector lowest = hn::Set(Bytes(), steps_->lowest);
     const int64_t rows = extent_.rows;
@@ -127,9 +131,9 @@ class ByteTile {
       CONVLITE_UNROLL for (int i = 0; i < 4; ++i) {
         const int r = first + i / kVectors;
         const bool is_used = i < kRowsInVector * kVectors && r < kRows;
-        quarters[i] = is_used ? nearest(hn::Min(y[r][i % kVectors], highest)) : quarters[0];
+        quarters[i] = is_used ? nearest(y[r][i % kVectors]) : quarters[0];
       }
-      const ByteVector packed = hn::Max(pack_bytes(quarters, zero_point), lowest);
+      const ByteVector packed = hn::Clamp(pack_bytes(quarters, zero_point), lowest, highest);
       store_packed<0>(packed, std::min<int64_t>(kRows, rows) - first, out);
     }
   }

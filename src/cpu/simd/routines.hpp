@@ -48,19 +48,22 @@ enum IntegerHeader : int { kStartRow, kScaleRow, kBiasRow, kHeaderRows };
 /// The rest of the way from y, which counts a grid's steps, to a byte:
 ///
 ///     y = max(y, slope·y)
-///     y = gain·round(clamp(y)) + residual_gain·residual + shift      with a residual only
-///     byte = max(round(min(y, highest)) + zero_point, lowest)
+///     y = gain·round(clamp(y)) + shift      if it `rescales`, which it does only before a residual
+///     y = y + residual_gain·residual        with a residual
+///     byte = round(y) + zero_point, kept between `lowest` and `highest`
+///
+/// The last y must lie in the range of int32.
 struct Requantisation {
   float slope = 1;
-  bool clamps = false;
+  bool rescales = false;
   bool rounds = false;
   Clamp clamp = {};
   float gain = 1;
-  float residual_gain = 0;
   float shift = 0;
-  float highest = 0;
+  float residual_gain = 0;
   int16_t zero_point = 0;
   uint8_t lowest = 0;
+  uint8_t highest = 255;
 };
 
 /// Where a product of integers writes bytes. Without `steps`, it writes y as any other product does.
@@ -75,6 +78,12 @@ struct Run {
   int64_t begin;
   int64_t end;
 };
+
+inline int64_t length_of(std::span<const Run> runs) {
+  int64_t length = 0;
+  for (const Run& run : runs) length += run.end - run.begin;
+  return length;
+}
 
 /// out = clamp(bias + A·B + addend) for one panel of B, which is [depth, columns rounded up to whole vectors].
 /// A row of A is the concatenation of `runs`, so it may be a convolution's window.
