@@ -22,6 +22,11 @@ _TRIAL_SAMPLES = 8
 _EQUALISING_SAMPLES = 32
 
 
+def _require_numbers(name: str, tensor: Array) -> None:
+    if tensor.size == 0 or not np.isfinite(tensor).all():
+        raise InvalidArgumentError(f'tensor "{name}" is empty or not finite: check the inputs and their preprocessing')
+
+
 class Calibration:
     """`samples` are inputs of `Model.run`, and are read several times. `load` opens the bytes of a model."""
 
@@ -40,6 +45,8 @@ class Calibration:
             raise UnsupportedError("the model has no convolution or product with constant float weights to quantise")
         self._trials = [samples[index] for index in spread(len(samples), _TRIAL_SAMPLES)]
         self._expected = self._run_trials(network)
+        for name, tensor in zip(self._placement.ends, self._expected, strict=True):
+            _require_numbers(name, tensor)
 
     def named(self, patterns: Sequence[str]) -> list[Layer]:
         found = []
@@ -52,8 +59,9 @@ class Calibration:
         return found
 
     def equalise(self) -> None:
-        bundles = find_bundles(self._network)
-        held = self._placement.groups(self.layers).keys() & {name for each in bundles for name in each.tensors}
+        all_held = self._placement.groups(self.layers).keys()
+        bundles = [each for each in find_bundles(self._network) if each.tensors & all_held]
+        held = {name for each in bundles for name in each.tensors & all_held}
         samples = [self._samples[index] for index in spread(len(self._samples), _EQUALISING_SAMPLES)]
         peaks: dict[str, Array] = {}
         for name, tensor in self._watch(held, samples, "channels"):
@@ -109,18 +117,14 @@ class Calibration:
         return found
 
     def _watch(self, tensors: Collection[str], samples: Sequence[Any], title: str) -> Iterator[tuple[str, Array]]:
-        """Each of the tensors for each sample, but for those that are empty."""
+        """Each of the tensors for each sample."""
         if not tensors:
             return
         probe = self._load(self._network.giving(sorted(tensors)).to_bytes())
         for sample in self._progress(samples, len(samples), title):
             for name, tensor in zip(sorted(tensors), probe.run(sample), strict=True):
-                if not np.isfinite(tensor).all():
-                    raise InvalidArgumentError(
-                        f'tensor "{name}" is not finite: check the inputs and their preprocessing'
-                    )
-                if tensor.size > 0:
-                    yield name, tensor
+                _require_numbers(name, tensor)
+                yield name, tensor
 
     def _run_trials(self, network: Network) -> list[Array]:
         model = self._load(network.giving(self._placement.ends).to_bytes())

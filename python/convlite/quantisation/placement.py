@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from onnx import NodeProto
 
-from .network import Network, attribute, connected, kind_of
+from .network import Network, attribute, connected, kind_of, names_read
 from .parameters import has_plain_parameters
 
 # Any activation is made of these, however it is written.
@@ -18,6 +18,7 @@ _MOVERS = frozenset({
     "Concat", "DepthToSpace", "Flatten", "Gather", "MaxPool", "Pad", "Reshape", "Resize", "Slice", "SpaceToDepth",
     "Split", "Squeeze", "Transpose", "Unsqueeze",
 })  # fmt: skip
+_SELECTORS = frozenset({"Compress", "NonMaxSuppression", "NonZero", "TopK", "Unique"})
 
 
 @dataclass(frozen=True)
@@ -30,16 +31,29 @@ class Layer:
     """Its result after the activations and the residual sum that a kernel applies before it stores anything."""
 
 
+def _after_selection(network: Network) -> set[str]:
+    tensors: set[str] = set()
+    for node in network.nodes:
+        if kind_of(node) in _SELECTORS or not tensors.isdisjoint(names_read(node)):
+            tensors.update(filter(None, node.output))
+    return tensors
+
+
 class Placement:
-    """A network's `layers`, and its `ends`: the results of those that no other layer follows."""
+    """A network's `layers`, and its `ends`: the results of those that no other layer follows.
+
+    A second stage, which works on what the first one selects, is left out. Rounding changes the selection, so its
+    results could not be compared, and the samples may select nothing.
+    """
 
     def __init__(self, network: Network) -> None:
         self._network = network
         self._fused: set[int] = set()
+        second_stage = _after_selection(network)
         self.layers = [
             Layer(position, node.name or node.output[0], self._end_of(node))
             for position, node in enumerate(network.nodes)
-            if has_plain_parameters(node, network.constants)
+            if has_plain_parameters(node, network.constants) and node.input[0] not in second_stage
         ]
         self._positions = {layer.position for layer in self.layers}
         self._before_layers: set[str] = set()

@@ -123,6 +123,14 @@ def test_old_opsets_shared_weights_and_branches(tmp_path):
     assert written.error(random(3, 4, 5, 9)) < 0.02
 
 
+def test_layers_after_a_selection_stay_as_they_are(tmp_path):
+    body = """s = Conv(x, a) k = Constant<value = int64[1] {3}>() best, places = TopK(s, k)
+              u = Conv(best, b) t = Relu(u) y = Conv(t, c)"""
+    written = Written(tmp_path, body)
+    assert (written.report.quantised, list(written.pairs)) == (["s"], ["x"])
+    assert written.error() < 0.02
+
+
 def test_narrow_channels_are_widened_where_that_changes_nothing(tmp_path):
     gains = np.float32([1, 1, 1, 1 / 30]).reshape(4, 1, 1, 1)
     constants = {"a": CONSTANTS["a"] * gains, "depthwise": CONSTANTS["depthwise"] / gains}
@@ -178,7 +186,9 @@ def test_constant_inputs(tmp_path, method, value):
         ("y = Relu(x)", {}, "no convolution or product"),
         ("q = QuantizeLinear(x, six) y = DequantizeLinear(q, six)", {}, "quantised already"),
         ("y = Conv(x, a)", {"samples": []}, "no tensors"),
-        ("y = Conv(x, a)", {"samples": [SAMPLES[0] * np.nan]}, '"x" is not finite'),
+        ("y = Conv(x, a)", {"samples": [SAMPLES[0] * np.nan]}, '"y" is empty or not finite'),
+        ("y = Conv(x, a)", {"samples": [*SAMPLES * 3, SAMPLES[0] * np.inf]}, '"x" is empty or not finite'),
+        ("y = Conv(x, a)", {"constants": {"a": CONSTANTS["a"] * np.nan}}, '"y" is empty or not finite'),
         ("y = Conv(x, a)", {"samples": [SAMPLES[0][:, :3]]}, "the model expects"),
         ("y = Conv(x, a)", {"keep": ["z"]}, 'no layer is called "z": the layers are y'),
         ("y = Conv(x, a)", {"keep": ["*"]}, "every layer would stay"),
