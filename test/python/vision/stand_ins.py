@@ -22,11 +22,10 @@ def constant_model(device, input_shape, *outputs, precision=None):
 def input_seen(device, shape, pictures, dtype="float32", /, **settings):
     """What a network of this input shape is given for each picture."""
     graph = convlite.Graph()
-    graph.output("y", graph.add("Flatten", graph.add("Cast", graph.input("x", shape, dtype), to=1)))
-    count = int(np.prod(shape[1:]))
-    classifier = convlite.Classifier(graph.build(device), scores="probabilities", top=count, **PLAIN | settings)
-    by_label = [sorted(predictions, key=lambda each: each.label) for predictions in classifier.run(pictures)]
-    return np.array([[each.score for each in predictions] for predictions in by_label]).reshape(-1, *shape[1:])
+    graph.output("y", graph.add("Identity", graph.input("x", shape, dtype)))
+    inputs = convlite.Preprocessor(graph.build(device), **PLAIN | settings).run(pictures)
+    assert all(each.dtype == dtype for each in inputs)
+    return np.array(inputs, np.float64).reshape(-1, *shape[1:])
 
 
 def noise(*shape, seed=0):

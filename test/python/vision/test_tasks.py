@@ -94,6 +94,11 @@ def test_bad_settings(settings, message):
         convlite.Classifier(constant_model("cpu", INPUT, LOGITS), **settings)
 
 
+def test_preprocessor_tells_the_settings_in_force(tiny_cfg):
+    settings = convlite.Preprocessor(tiny_cfg, preset="yolox", fill=3).settings_in_force()
+    assert (settings["fill"], settings["order"], settings["sampling"]) == ("3", "bgr", "corners")
+
+
 def test_open_size_must_be_given():
     model = constant_model("cpu", (None, 3, None, None), LOGITS)
     with pytest.raises(convlite.InvalidArgumentError, match='"size"'):
