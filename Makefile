@@ -21,7 +21,7 @@ CARGO = cd rust && CONVLITE_LIB_DIR=$(CONVLITE_BUILD)/c_api $(WITH_LIBRARY) \
         LIBCLANG_PATH=$$(echo $(VENV)/lib/python*/site-packages/clang/native) cargo
 installed = $(addprefix .venv/has-,$(1))
 
-.PHONY: demo test build test-native test-python test-rust test-packages lint format bindings wheel bench-calls clean
+.PHONY: demo test build test-native test-python test-rust test-packages test-neon lint format bindings wheel bench-calls clean
 .NOTPARALLEL:
 
 demo: $(call installed,python demo $(if $(GPU),cuda))
@@ -48,6 +48,13 @@ test-rust: build $(call installed,test rust)
 # Builds the wheel and the crates from source, each way that a user can, which takes four times a build.
 test-packages: build $(call installed,test rust packaging)
 	python -m pytest -m packages test/python/test_packages.py
+
+# The kernel tests for 64-bit Arm, under emulation. It needs Debian's g++-aarch64-linux-gnu and qemu-user.
+test-neon: $(call installed,python)
+	cmake -G Ninja --log-level=WARNING -B build/neon -DCONVLITE_TESTS=ON -DCONVLITE_PYTHON=OFF \
+	      --toolchain cmake/aarch64.cmake
+	cmake --build build/neon --target convlite_tests
+	ctest --test-dir build/neon --verbose --timeout 0 --tests-regex convlite_tests
 
 lint: build $(call installed,demo test lint rust)
 	@clang-format --dry-run --Werror $(NATIVE_FILES)
