@@ -194,6 +194,12 @@ WINDOW = {"group": 2, "pads": [1, 0, 2, 1], "strides": [2, 1]}
             *OUT,
             transB=1,
         ),
+        case("com.microsoft.DynamicQuantizeMatMul", X, FILTERS.reshape(-1, 6)[:6], *PER_CHANNEL, random(6)),
+        case(
+            "com.microsoft.MatMulIntegerToFloat",
+            *(BYTES, FILTERS.reshape(-1, 6)[:6], IN[1], PER_CHANNEL[0], IN[2], PER_CHANNEL[1], random(6)),
+            outputs=[np.float32],
+        ),
         case("com.microsoft.QLinearAdd", *IN, BYTES[::-1], *OUT, *OUT),
         case("com.microsoft.QLinearMul", *IN, BYTES[::-1], *OUT, *OUT),
         case("com.microsoft.QLinearSigmoid", *IN, *OUT),

@@ -17,6 +17,8 @@ const Row& find_row(std::string_view name) {
       if (row.name == name) return row;
     }
   }
+  if (name.starts_with("com.microsoft.nchwc."))
+    fail(ErrorCode::Unsupported, "ONNX Runtime laid this out for one processor; save at ORT_ENABLE_EXTENDED instead");
   fail(ErrorCode::Unsupported, "this operator is not supported");
 }
 

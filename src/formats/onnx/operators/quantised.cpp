@@ -89,6 +89,18 @@ Results dynamic_quantize_linear(const Operands& in) {
   return {quantised(in[0], scale, zero_point, DType::U8), scale, zero_point};
 }
 
+/// The inputs are A, B, their scales, their zero points and a bias.
+Results mat_mul_to_float(const Operands& in) {
+  const Expr y =
+      matmul(dequantised(in[0], in[2], in[4], {-2}), dequantised(in[1], in[3], in[5], {-1})).cast(in[2].dtype());
+  return in[6] ? y + in[6] : y;
+}
+
+Results dynamic_quantize_mat_mul(const Operands& in) {
+  const Values a = dynamic_quantize_linear(in).values;
+  return mat_mul_to_float({in.graph, {a[0], in[1].value(), a[1], in[2].value(), a[2], in[3].value(), in[4].value()}});
+}
+
 /// An int32 bias has the product of its operands' scales.
 Expr real_bias(Expr bias, Expr input_scale, Expr weight_scale) {
   if (!bias) return bias;
@@ -162,6 +174,8 @@ constexpr auto kRows = std::to_array<Row>({
     {"QLinearMatMul", 8, qlinear_mat_mul},
     {"QuantizeLinear", 3, quantize_linear},
     {"com.microsoft.DequantizeLinear", 3, dequantize_linear},
+    {"com.microsoft.DynamicQuantizeMatMul", 5, dynamic_quantize_mat_mul},
+    {"com.microsoft.MatMulIntegerToFloat", 7, mat_mul_to_float},
     {"com.microsoft.QGemm", 9, qgemm},
     {"com.microsoft.QLinearAdd", 8, qlinear_binary<ops::Binary::Kind::Add>},
     {"com.microsoft.QLinearAveragePool", 5, qlinear_average_pool},
