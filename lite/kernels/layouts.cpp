@@ -61,7 +61,9 @@ void im2col(const Tensor& x, const ops::Window& window, Target target) {
     const int rank = scope[0].rank();
     require(rank == 3 || rank == 4, "x has shape ", scope[0].shape(), ", but must have 3 or 4 axes");
     const Expr pictures = rank == 3 ? scope[0].unsqueeze(0) : scope[0];
-    const Expr taps = scope.on_host ? taps_of(pictures, window) : make(ops::Unfold{window}, {pictures});
+    // The CPU's kernel is for float32 planes. It copies any other taps from a view.
+    const bool from_view = scope.on_host && (x.dtype != DType::F32 || x.strides.back() != 1);
+    const Expr taps = from_view ? taps_of(pictures, window) : make(ops::Unfold{window}, {pictures});
     const Shape columns{taps.size(0), taps.shape().sub(1, 4).count(), taps.shape().sub(4, 6).count()};
     return taps.reshape(columns.sub(4 - rank, 3));
   });

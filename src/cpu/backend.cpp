@@ -53,15 +53,15 @@ class CpuBackend final : public Backend {
   std::span<const Kernel> kernels() const override {
     // The reference comes last, for integer arithmetic and whatever else is rare.
     static const std::array kTable{
-        kChainKernel,         kDepthwiseKernel,    kTapwiseKernel,      kConvolutionKernel,    kLocalKernel,
-        kMatMulKernel,        kCopyKernel,         kCastKernel,         kUnaryKernel,          kBinaryKernel,
-        kFormulaKernel,       kCompareKernel,      kSelectKernel,       kPoolKernel,           kResampleKernel,
-        kReduceKernel,        kSoftmaxKernel,      kLayerNormKernel,    kGatherKernel,         kArgBestKernel,
-        kReadPicturesKernel,  kLabelPixelsKernel,  kSelectBoxesKernel,  kTopKKernel,           kSuppressionKernel,
-        kScatterKernel,       kGridSampleKernel,   kRoiAlignKernel,     kIntegerBinaryKernel,  kIntegerCastKernel,
-        kIntegerReduceKernel, kRunningSumKernel,   kContractKernel,     kFilterGradientKernel, kLocalGradientKernel,
-        kFoldKernel,          kDeformedTapsKernel, kByteRelayoutKernel, kRelayoutKernel,       kQuantiseKernel,
-        kDequantiseKernel,    kLookupKernel,       kReferenceKernel,
+        kChainKernel,         kDepthwiseKernel,   kTapwiseKernel,      kConvolutionKernel,    kLocalKernel,
+        kMatMulKernel,        kCopyKernel,        kCastKernel,         kUnaryKernel,          kBinaryKernel,
+        kFormulaKernel,       kCompareKernel,     kSelectKernel,       kPoolKernel,           kResampleKernel,
+        kReduceKernel,        kSoftmaxKernel,     kLayerNormKernel,    kGatherKernel,         kArgBestKernel,
+        kReadPicturesKernel,  kLabelPixelsKernel, kSelectBoxesKernel,  kTopKKernel,           kSuppressionKernel,
+        kScatterKernel,       kGridSampleKernel,  kRoiAlignKernel,     kIntegerBinaryKernel,  kIntegerCastKernel,
+        kIntegerReduceKernel, kRunningSumKernel,  kContractKernel,     kFilterGradientKernel, kLocalGradientKernel,
+        kUnfoldKernel,        kFoldKernel,        kDeformedTapsKernel, kByteRelayoutKernel,   kRelayoutKernel,
+        kQuantiseKernel,      kDequantiseKernel,  kLookupKernel,       kReferenceKernel,
     };
     return kTable;
   }

@@ -31,6 +31,7 @@ extern const Kernel kArgBestKernel;
 extern const Kernel kContractKernel;
 extern const Kernel kFilterGradientKernel;
 extern const Kernel kLocalGradientKernel;
+extern const Kernel kUnfoldKernel;
 extern const Kernel kFoldKernel;
 extern const Kernel kDeformedTapsKernel;
 extern const Kernel kByteRelayoutKernel;

@@ -20,7 +20,8 @@ template <class Body>
 void for_each_element(const Block& block, Extent extent, Body body) {
   const auto loop = [&]<class T>(T) {
     for (int64_t row = 0, i = 0; row < extent.rows; ++row) {
-      for (int64_t column = 0; column < extent.columns; ++column) body(block.row<T>(row)[column * block.step], i++);
+      T* element = block.row<T>(row);
+      for (int64_t left = extent.columns, step = block.step; left > 0; --left, element += step) body(*element, i++);
     }
   };
   if (ops::is_byte(block.dtype)) return loop(int8_t{});  // These are only written.
@@ -38,7 +39,7 @@ void write(const Integers& values, const Block& block, Extent extent) {
   });
 }
 
-int64_t apply(Kind kind, int64_t a, int64_t b) {
+[[gnu::always_inline]] inline int64_t apply(Kind kind, int64_t a, int64_t b) {
   const bool divides = b != 0 && b != -1;
   switch (kind) {
     case Kind::Add:
@@ -66,6 +67,17 @@ int64_t apply(Kind kind, int64_t a, int64_t b) {
   }
 }
 
+/// With the kind a constant, so that no element waits for a choice between them.
+template <Kind kKind>
+void apply_all(Integers& a, const Integers& b, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) a[i] = apply(kKind, a[i], b[i]);
+}
+
+template <size_t... kKinds>
+auto loop_for(Kind kind, std::index_sequence<kKinds...> /*all*/) {
+  return std::array{apply_all<Kind(kKinds)>...}[size_t(kind)];
+}
+
 bool accepts_binary(const Problem& problem) {
   constexpr std::array kRare{Kind::Pow, Kind::FMod, Kind::PRelu, Kind::ShiftLeft, Kind::ShiftRight};
   const auto* op = problem.op.as<ops::Binary>();
@@ -73,15 +85,17 @@ bool accepts_binary(const Problem& problem) {
 }
 
 Launch prepare_binary(const Problem& problem, Workshop& workshop) {
-  const Kind kind = problem.op.as<ops::Binary>()->kind;
-  return launch_blocks(
-      problem, workshop, kCycles, [kind](const Routines&, const BlockLoop::Blocks& blocks, Extent extent) {
-        Integers values;
-        read(blocks[1], extent, values);
-        for_each_element(blocks[2], extent,
-                         [&](auto b, int64_t i) { values[i] = apply(kind, values[i], sizeof b == 1 ? b != 0 : b); });
-        write(values, blocks[0], extent);
-      });
+  const auto loop =
+      loop_for(problem.op.as<ops::Binary>()->kind, std::make_index_sequence<size_t(Kind::LessOrEqual) + 1>());
+  return launch_blocks(problem, workshop, kCycles,
+                       [loop](const Routines&, const BlockLoop::Blocks& blocks, Extent extent) {
+                         Integers values;
+                         Integers others;
+                         read(blocks[1], extent, values);
+                         read(blocks[2], extent, others);
+                         loop(values, others, extent.rows * extent.columns);
+                         write(values, blocks[0], extent);
+                       });
 }
 
 int64_t truncated(float x, DType to) {
