@@ -43,7 +43,7 @@ Launch prepare(const Problem& problem, Workshop& workshop) {
 }  // namespace
 
 std::vector<Algorithm> algorithms_by_cost(const Problem& problem, const Machine& machine) {
-  const Geometry geometry = direct_geometry(problem, false);
+  const Geometry geometry = direct_geometry(problem, machine.simd, false);
   const Routines& simd = machine.simd;
   if (is_integer_conv(problem)) return {{.cycles = direct_cycles(geometry, simd, simd.matrix_speed)}};
   const bool in_pairs = suits_pairs(problem, machine);

@@ -16,8 +16,8 @@ struct Algorithm {
 std::vector<Algorithm> algorithms_by_cost(const Problem& problem, const Machine& machine);
 Launch prepare_convolution(const Problem& problem, Workshop& workshop, const Algorithm& algorithm);
 
-/// With each pair of bfloat16 input channels, or each quad of 8-bit ones, counted as one.
-Geometry direct_geometry(const Problem& problem, bool in_pairs);
+/// With the input channels that share an element, in bfloat16 or in integers, counted as one.
+Geometry direct_geometry(const Problem& problem, const Routines& simd, bool in_pairs);
 Launch prepare_direct(const Problem& problem, Workshop& workshop, bool in_pairs);
 double direct_cycles(const Geometry& geometry, const Routines& simd, int speed = 1);
 

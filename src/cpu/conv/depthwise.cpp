@@ -64,7 +64,7 @@ class IntegerRows {
       : simd_(machine.simd),
         geometry_(problem),
         finish_(problem, false),
-        form_(finish_.form(simd_, problem.input(ops::kWeight).shape, 2)),
+        form_(finish_.form(simd_, problem.input(ops::kWeight).shape, 2, kQuad)),
         quad_rows_(ceil_div(geometry_.conv.window.y.size, kQuad)),
         most_channels_(std::min(geometry_.in.channels, IntegerFinish::kMostColumns)),
         most_outputs_(outputs_that_fit()),

@@ -33,7 +33,7 @@ class Floats {
  public:
   Floats(const Problem& problem, const Routines& simd, bool in_pairs)
       : simd_(simd),
-        geometry_(direct_geometry(problem, in_pairs)),
+        geometry_(direct_geometry(problem, simd, in_pairs)),
         in_pairs_(in_pairs),
         finish_(geometry_.conv.epilogue) {}
 
@@ -73,7 +73,9 @@ class Floats {
 class Quads {
  public:
   Quads(const Problem& problem, const Routines& simd, bool /*in_pairs*/)
-      : simd_(simd), finish_(problem), form_(finish_.form(simd, problem.input(ops::kWeight).shape, 1)) {}
+      : simd_(simd),
+        finish_(problem),
+        form_(finish_.form(simd, problem.input(ops::kWeight).shape, 1, channels_in_element(simd))) {}
 
   PackedFilters::Form form() const { return form_; }
   int speed() const { return simd_.matrix_speed; }
@@ -111,7 +113,7 @@ class Direct {
  public:
   Direct(const Problem& problem, Workshop& workshop, bool in_pairs)
       : machine_(machine_of(workshop)),
-        geometry_(direct_geometry(problem, in_pairs)),
+        geometry_(direct_geometry(problem, machine_.simd, in_pairs)),
         elements_(problem, machine_.simd, in_pairs),
         filters_(problem, workshop, {machine_.simd, geometry_.conv.groups, geometry_.group_outputs()}, elements_.form(),
                  scratch_bytes_),
@@ -158,12 +160,14 @@ class Direct {
 
 }  // namespace
 
-Geometry direct_geometry(const Problem& problem, bool in_pairs) {
+Geometry direct_geometry(const Problem& problem, const Routines& simd, bool in_pairs) {
   Geometry geometry(problem);
   Image& in = geometry.in;
   if (in_pairs) in.channels /= 2;
   if (!is_integer_conv(problem)) return geometry;
-  in.channels = ceil_div(in.channels, kQuad);
+  in.channels = ceil_div(in.channels, channels_in_element(simd));
+  if (simd.bytes.widen != nullptr)
+    geometry.padding = std::bit_cast<float>(std::bit_cast<uint32_t>(geometry.padding) & kLowBytes);
   for (int64_t* step : {&in.image_step, &in.row_step, &in.pixel_step}) *step /= kQuad;
   return geometry;
 }

@@ -168,31 +168,42 @@ class Band : public Loader {
 class BandOfBytes final : public Band {
  public:
   BandOfBytes(const Geometry& geometry, const Operand& input, const Routines& simd)
-      : Band(geometry, simd.copy, true), bytes_(input), simd_(simd) {}
+      : Band(geometry, simd.copy, true),
+        bytes_(input),
+        simd_(simd),
+        zeros_(simd.bytes.widen != nullptr ? bytes_.width : 0) {}
 
   std::string_view name() const override { return "band of bytes"; }
 
  private:
   void copy_pixels(const void* input, Pixel first, int64_t count, Sink to) const override {
     const uint8_t* from = static_cast<const uint8_t*>(input) + bytes_.offset(first.n, first.y, first.x);
-    for (int64_t channel = 0; channel < bytes_.channels; channel += kQuad, to.data += to.pitch) {
-      // The last channel fills its quad, and meets weights of zero there.
+    const int64_t channels = channels_in_element(simd_);
+    for (int64_t first_channel = 0; first_channel < bytes_.channels; first_channel += channels, to.data += to.pitch) {
+      // The last channel fills its element, and meets weights of zero there.
       std::array<const uint8_t*, kQuad> planes{};
       for (int i = 0; i < kQuad; ++i)
-        planes[i] = from + std::min(channel + i, bytes_.channels - 1) * bytes_.channel_step;
-      bytes_.pixel_step == 1 ? simd_.bytes.interleave(planes, 0, to, {1, count}) : gather(planes, count, to.data);
+        planes[i] = from + std::min(first_channel + i * channels / kQuad, bytes_.channels - 1) * bytes_.channel_step;
+      if (bytes_.pixel_step != 1) {
+        gather(planes, count, to.data);
+        continue;
+      }
+      if (!zeros_.empty()) planes[1] = planes[3] = zeros_.data();
+      simd_.bytes.interleave(planes, 0, to, {1, count});
     }
   }
 
   void gather(const std::array<const uint8_t*, kQuad>& planes, int64_t count, float* to) const {
     const auto [a, b, c, d] = planes;
     const int64_t step = bytes_.pixel_step;
+    const uint32_t kept = zeros_.empty() ? ~0U : kLowBytes;
     for (int64_t x = 0, at = 0; x < count; ++x, at += step)
-      to[x] = std::bit_cast<float>(a[at] | b[at] << 8U | c[at] << 16U | uint32_t{d[at]} << 24U);
+      to[x] = std::bit_cast<float>((a[at] | b[at] << 8U | c[at] << 16U | uint32_t{d[at]} << 24U) & kept);
   }
 
   Image bytes_;
   const Routines& simd_;
+  std::vector<uint8_t> zeros_;  // The high bytes of a row that is widened.
 };
 
 /// Writes each window out as [Kh, Kw, C].
@@ -304,16 +315,17 @@ void copy_window(CopyRows copy, const Geometry& geometry, const float* input, Pi
 std::unique_ptr<Loader> choose_loader(const Problem& problem, const Geometry& geometry, const Routines& simd,
                                       bool in_pairs, int64_t pixels) {
   if (geometry.conv.kind == ops::Conv::Kind::Deformable) return std::make_unique<DeformedWindows>(problem, simd);
-  const CopyRows copy = in_pairs ? simd.pairs.pair_columns : simd.copy;
   const Operand& input = problem.input(ops::kInput);
   const bool in_quads = is_integer_conv(problem);
+  const CopyRows convert = in_pairs ? simd.pairs.pair_columns : in_quads ? simd.bytes.widen : nullptr;
+  const CopyRows copy = convert != nullptr ? convert : simd.copy;
   if (in_quads && !satisfies(input, {Format::ChannelsLast, kQuad}))
     return std::make_unique<BandOfBytes>(geometry, input, simd);
   if (geometry.conv.window.is_pointwise() && satisfies(input, {Format::ChannelsLast})) {
     const int64_t pitch = input.pixel_pitch() / (in_quads ? kQuad : 1);
-    return std::make_unique<Pixels>(geometry.in.channels, pitch, in_pairs ? copy : nullptr);
+    return std::make_unique<Pixels>(geometry.in.channels, pitch, convert);
   }
-  if (!in_pairs && InPlace::can_load(geometry)) return std::make_unique<InPlace>(geometry);
+  if (convert == nullptr && InPlace::can_load(geometry)) return std::make_unique<InPlace>(geometry);
   auto band = std::make_unique<Band>(geometry, copy);
   // A window is copied in short pieces, each of which costs as much as a few vectors more.
   const int64_t window_floats = geometry.conv.window.y.size * (geometry.conv.window.x.size * geometry.in.channels + 64);

@@ -19,7 +19,7 @@ class Loader {
 };
 
 /// The loader that copies least, for blocks of up to `pixels`. With `in_pairs`, it rounds to bfloat16, and
-/// `geometry` counts pairs of input channels. For integers, it counts quads.
+/// `geometry` counts pairs of input channels. For integers, it counts elements likewise.
 std::unique_ptr<Loader> choose_loader(const Problem& problem, const Geometry& geometry, const Routines& simd,
                                       bool in_pairs, int64_t pixels);
 

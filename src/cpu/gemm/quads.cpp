@@ -72,32 +72,34 @@ std::optional<Requantisation> requantisation_of(const Problem& problem, bool rou
   return steps;
 }
 
-/// Packs integer filters. A panel has the rows of `IntegerHeader`, and then one for each quad. Its y counts
+/// Packs integer filters. A panel has the rows of `IntegerHeader`, and then one for each element. Its y counts
 /// `step`s, and has `shift` added.
 class QuadPacker {
  public:
-  QuadPacker(const Shape& weight, int quad_axis, int32_t input_zero, float step, float shift)
-      : quad_axis_(quad_axis),
-        quads_(channels_last(weight.with(0, 1).with(quad_axis, ceil_div(weight[quad_axis], kQuad)))),
+  QuadPacker(const Shape& weight, int axis, int64_t count, int32_t input_zero, float step, float shift)
+      : axis_(axis),
+        count_(count),
+        elements_(channels_last(weight.with(0, 1).with(axis, ceil_div(weight[axis], count)))),
         input_zero_(input_zero),
         step_(step),
         shift_(shift) {}
 
-  int64_t rows() const { return kHeaderRows + quads_.count(); }
+  int64_t rows() const { return kHeaderRows + elements_.count(); }
 
   void operator()(const Filters& filters, const Panel& panel, float* to) const {
     std::fill_n(to, rows() * panel.width, 0.0F);
     std::array<int32_t, kWidestPanel> totals{};
     const int8_t* first = filters.weight.row<const int8_t>(0) + panel.first * filters.strides[0];
-    const Shape strides = channels_last(filters.strides.with(quad_axis_, kQuad * filters.strides[quad_axis_]));
-    const Shape positions = channels_last(Shape::filled(4, 0).with(quad_axis_, kQuad));
+    const Shape strides = channels_last(filters.strides.with(axis_, count_ * filters.strides[axis_]));
+    const Shape positions = channels_last(Shape::filled(4, 0).with(axis_, count_));
     const int64_t filter_step = filters.strides[0];
-    const int64_t step = filters.strides[quad_axis_];
-    auto* row = reinterpret_cast<int8_t*>(to + kHeaderRows * panel.width);
-    for_each_index(quads_, [&](const Shape& at) {
-      const int64_t count = std::min(kQuad, filters.shape[quad_axis_] - offset_of(at, positions));
-      pack_row(first + offset_of(at, strides), filter_step, step, {panel.columns, count}, row, totals.data());
-      row += kQuad * panel.width;
+    const int64_t step = filters.strides[axis_];
+    const auto pack = count_ == kQuad ? pack_row<int8_t> : pack_row<int16_t>;
+    float* row = to + kHeaderRows * panel.width;
+    for_each_index(elements_, [&](const Shape& at) {
+      const int64_t count = std::min(count_, filters.shape[axis_] - offset_of(at, positions));
+      pack(first + offset_of(at, strides), filter_step, step, {panel.columns, count}, row, totals.data());
+      row += panel.width;
     });
     for (int64_t column = 0; column < panel.columns; ++column) {
       const auto of = [&](const Block& vector) {
@@ -113,19 +115,24 @@ class QuadPacker {
   /// From [O, I, Kh, Kw] to the order of the packed rows.
   static Shape channels_last(const Shape& axes) { return axes.permuted({0, 2, 3, 1}); }
 
-  /// A quad, or the first bytes of one, from each of the extent's rows. It adds each quad's weights to its total.
-  static void pack_row(const int8_t* from, int64_t pitch, int64_t step, Extent extent, int8_t* to, int32_t* totals) {
-    for (int64_t filter = 0; filter < extent.rows; ++filter, from += pitch, to += kQuad) {
+  /// An element, or its first numbers, from each of the extent's rows. It adds each one's weights to its total.
+  template <class Number>
+  static void pack_row(const int8_t* from, int64_t pitch, int64_t step, Extent extent, float* to, int32_t* totals) {
+    for (int64_t filter = 0; filter < extent.rows; ++filter, from += pitch) {
+      constexpr int64_t kCount = kQuad / sizeof(Number);
+      std::array<Number, kCount> element{};
       int32_t total = 0;
-      _Pragma("GCC unroll 4") for (int64_t i = 0; i < kQuad; ++i) {
-        if (i < extent.columns) total += to[i] = from[i * step];
+      _Pragma("GCC unroll 4") for (int64_t i = 0; i < kCount; ++i) {
+        if (i < extent.columns) total += element[i] = Number{from[i * step]};
       }
+      to[filter] = std::bit_cast<float>(element);
       totals[filter] += total;
     }
   }
 
-  int quad_axis_;
-  Shape quads_;
+  int axis_;
+  int64_t count_;
+  Shape elements_;
   int32_t input_zero_;
   float step_;
   float shift_;
@@ -139,13 +146,14 @@ IntegerFinish::IntegerFinish(const Problem& problem, bool routine_adds)
       residual_pitch_(conv_.residual ? problem.input(ops::kResidual).pixel_pitch() : 0),
       steps_(requantisation_of(problem, routine_adds)) {}
 
-PackedFilters::Form IntegerFinish::form(const Routines& simd, const Shape& weight, int quad_axis) const {
+PackedFilters::Form IntegerFinish::form(const Routines& simd, const Shape& weight, int axis, int64_t count) const {
   const int32_t input_zero = conv_.input_zero - simd.bytes.input_shift;
   const float step = steps_ ? first_grid(conv_).scale : 1;
   const float shift = steps_ && !steps_->rescales ? steps_->shift : 0;
-  const QuadPacker packer(weight, quad_axis, input_zero, step, shift);
-  return {
-      .name = text("quads ", quad_axis, " ", input_zero, " ", step, " ", shift), .rows = packer.rows(), .pack = packer};
+  const QuadPacker packer(weight, axis, count, input_zero, step, shift);
+  return {.name = text("quads ", axis, " ", count, " ", input_zero, " ", step, " ", shift),
+          .rows = packer.rows(),
+          .pack = packer};
 }
 
 void IntegerFinish::finish_floats(const Routines& simd, Sink y, ByteSource residual, ByteSink out,

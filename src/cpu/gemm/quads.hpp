@@ -9,6 +9,12 @@ namespace convlite::cpu {
 
 inline constexpr int64_t kQuad = 4;
 
+/// Of a quad, those that remain when two are widened in its place.
+inline constexpr uint32_t kLowBytes = 0x00FF00FF;
+
+/// The input channels in one element of a dense product: a quad, or half of one if they are widened to 16 bits.
+inline int64_t channels_in_element(const Routines& simd) { return simd.bytes.widen != nullptr ? kQuad / 2 : kQuad; }
+
 /// Splits an `ops::IntegerConv`'s epilogue between the routine that has the sums in registers, which does all of the
 /// usual ones, and passes over floats that it has just written.
 class IntegerFinish {
@@ -18,8 +24,9 @@ class IntegerFinish {
 
   explicit IntegerFinish(const Problem& problem, bool routine_adds = true);
 
-  /// For filters whose quads lie along `quad_axis` of [O, I, Kh, Kw]. The other weights are in the order [Kh, Kw, I].
-  PackedFilters::Form form(const Routines& simd, const Shape& weight, int quad_axis) const;
+  /// For filters [O, I, Kh, Kw] of which each element holds `count` neighbours along `axis`. Elements are in the order
+  /// [Kh, Kw, I].
+  PackedFilters::Form form(const Routines& simd, const Shape& weight, int axis, int64_t count) const;
 
   /// Makes a block of results, from output pixel `row` and channel `column` on. `sum(rows, floats, bytes)` must run
   /// the routine for some of the block's rows, and have it write `bytes` if they are present, or else `floats`.

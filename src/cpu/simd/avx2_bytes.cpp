@@ -4,7 +4,8 @@
 
 namespace convlite::cpu {
 
-constinit const ByteRoutines kAvx2Bytes = HWY_NAMESPACE::kByteRoutines<HWY_NAMESPACE::WideningDot>;
+constinit const ByteRoutines kAvx2Bytes =
+    HWY_NAMESPACE::kByteRoutines<HWY_NAMESPACE::WideningDot, HWY_NAMESPACE::ShortDot>;
 constinit const ByteRoutines kAvxVnniBytes = HWY_NAMESPACE::kByteRoutines<HWY_NAMESPACE::QuadDot>;
 
 }  // namespace convlite::cpu

@@ -3,5 +3,5 @@
 #include "cpu/simd/byte_table.hpp"
 
 constinit const convlite::cpu::ByteRoutines convlite::cpu::kAvx512Bytes =
-    HWY_NAMESPACE::kByteRoutines<HWY_NAMESPACE::WideningDot>;
+    HWY_NAMESPACE::kByteRoutines<HWY_NAMESPACE::WideningDot, HWY_NAMESPACE::ShortDot>;
 #endif

@@ -3,8 +3,11 @@
 
 namespace convlite::cpu {
 
+#ifdef __x86_64__
+constinit const ByteRoutines kBaselineBytes =
+    HWY_NAMESPACE::kByteRoutines<HWY_NAMESPACE::WideningDot, HWY_NAMESPACE::ShortDot>;
+#else
 constinit const ByteRoutines kBaselineBytes = HWY_NAMESPACE::kByteRoutines<HWY_NAMESPACE::WideningDot>;
-#ifndef __x86_64__
 constinit const ByteRoutines kNeonDotBytes = HWY_NAMESPACE::kByteRoutines<HWY_NAMESPACE::QuadDot>;
 #endif
 

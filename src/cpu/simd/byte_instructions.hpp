@@ -58,6 +58,17 @@ struct WideningDot {
   }
 };
 
+/// For operands that were widened beforehand, so that each lane holds two numbers of 16 bits.
+struct ShortDot {
+  static constexpr int kInputShift = 0;
+  static constexpr int kRegistersEach = 1;
+
+  static HWY_INLINE Vector add(Vector a, Vector b, Vector sum) {
+    const IntegerVector dots{CONVLITE_X86(madd_epi16)(hn::BitCast(Shorts(), a).raw, hn::BitCast(Shorts(), b).raw)};
+    return hn::BitCast(Floats(), hn::BitCast(Integers(), sum) + dots);
+  }
+};
+
 /// VNNI. As assembly, it needs no compiler target of its own.
 struct QuadDot {
   static constexpr int kInputShift = 0;

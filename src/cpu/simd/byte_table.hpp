@@ -8,10 +8,12 @@
 
 namespace convlite::cpu::HWY_NAMESPACE {
 
-template <IntegerDot Dot>
+/// Dense products take `DenseDot`. If that is another, it is one of 16-bit numbers.
+template <IntegerDot Dot, IntegerDot DenseDot = Dot>
 inline constexpr ByteRoutines kByteRoutines{
     .input_shift = Dot::kInputShift,
-    .multiply = multiply<Dot>,
+    .multiply = multiply<DenseDot>,
+    .widen = std::is_same_v<DenseDot, Dot> ? nullptr : widen_bytes,
     .depthwise = depthwise<Dot>,
     .interleave = interleave,
     .largest = largest,

@@ -16,6 +16,17 @@ inline void interleave(const std::array<const uint8_t*, 4>& planes, int64_t pitc
   });
 }
 
+inline void widen_bytes(Source in, int64_t /*step*/, Sink out, Extent extent) {
+  const ByteSource bytes{reinterpret_cast<const uint8_t*>(in.data), 4 * in.pitch};
+  const Rows<int16_t> shorts{reinterpret_cast<int16_t*>(out.data), 2 * out.pitch};
+  extent = joined({extent.rows, 2 * extent.columns}, bytes.pitch, shorts.pitch);
+  for_each_byte_vector<kBytes / 2>(extent, [=]<class Tag>(int64_t row, int64_t column, Tag tag) CONVLITE_LAMBDA {
+    const hn::Rebind<int16_t, Tag> wide;
+    hn::StoreU(hn::PromoteTo(wide, hn::LoadU(tag, bytes.data + row * bytes.pitch + column)), wide,
+               shorts.data + row * shorts.pitch + column);
+  });
+}
+
 inline void largest(const uint8_t* in, TapTable table, ByteSink out, Extent extent) {
   for_each_byte_vector(extent, [=](int64_t row, int64_t column, auto tag) CONVLITE_LAMBDA {
     auto most = hn::Zero(tag);

@@ -187,6 +187,9 @@ using LookupBytes = void (*)(const uint8_t* table, ByteSource in, ByteSink out, 
 struct ByteRoutines {
   int input_shift;  ///< What the products take off each activation.
   Multiply multiply;
+  /// If it is present, `multiply` takes elements of two 16-bit numbers, which this makes of quads. Its extent counts
+  /// the former, and it takes only a step of one.
+  CopyRows widen;
   /// The input holds its padding, and may be read to the end of a whole strip and a whole vector.
   void (*depthwise)(const DepthwiseRow& row);
   /// Makes each element of the bytes at one position in four planes, whose rows are `pitch` apart.
