@@ -132,8 +132,13 @@ std::vector<QuantisedGraph> quantised_graphs() {
   add("shifted_weights", "Quantise IntegerConv", [](const Layers& layers) {
     return layers.conv(pair(layers.input({1, 16, 6, 7})), 8, {}, 1, {DType::I8, -20, 100});
   });
-  add("lopsided_weights", "Quantise Dequantise Conv", [](const Layers& layers) {
-    return layers.conv(pair(layers.input({1, 16, 6, 7})), 8, {}, 1, {DType::U8, 60, 190});
+  add("lopsided_weights", "Quantise Dequantise IntegerConv IntegerConv Binary Binary Binary Unary",
+      [](const Layers& layers) {
+        const Expr x = pair(layers.input({2, 16, 6, 7}));
+        return (layers.conv(x, 16, kThree, 1, {DType::U8, 60, 190}) + x).apply(Function::Relu);
+      });
+  add("lopsided_groups", "Quantise Dequantise Conv", [](const Layers& layers) {
+    return layers.conv(pair(layers.input({1, 16, 6, 7})), 8, {}, 2, {DType::I8, -60, 180});
   });
   return graphs;
 }

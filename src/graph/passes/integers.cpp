@@ -165,18 +165,42 @@ class Fuser {
     if (const build::Expr factors = vector(ops::kScale)) scale = scale * factors;
     Values operands{x->value, filters->weight, vector(ops::kBias).value(), scale.value()};
 
-    IntegerConv integer{conv.window, conv.groups, x->grid.zero_point, conv.epilogue};
+    IntegerConv integer{conv.window, conv.groups, x->grid.zero_point};
     const Value residual = optional_at(inputs, ops::kResidual);
-    if (const std::optional<Bytes> bytes = bytes_of(residual)) {
+    if (filters->excess) {
+      const Value y = with_excess(integer, operands, {graph_, filters->excess});
+      return y ? add_residual(build::unary(graph_, conv.epilogue.activation, y), residual, conv.epilogue) : y;
+    }
+    const std::optional<Bytes> bytes = bytes_of(residual);
+    if (residual && !bytes) {
+      integer.epilogue.activation = conv.epilogue.activation;
+      const Value y = add_if_accepted(integer, operands);
+      return y ? add_residual(y, residual, conv.epilogue) : y;
+    }
+    integer.epilogue = conv.epilogue;
+    if (bytes) {
       integer.residual = bytes->grid;
       operands.push_back(bytes->value);
     }
-    if (!residual || integer.residual) return add_if_accepted(integer, operands);
-    integer.epilogue.after_residual = {};
-    const Value y = add_if_accepted(integer, operands);
-    if (!y) return {};
-    return build::unary(graph_, conv.epilogue.after_residual,
-                        build::binary(graph_, ops::Binary::Kind::Add, y, residual));
+    return add_if_accepted(integer, operands);
+  }
+
+  /// The end of an epilogue, in floats. The residual may be absent.
+  Value add_residual(Value y, Value residual, const ops::Epilogue& epilogue) {
+    if (residual) y = build::binary(graph_, ops::Binary::Kind::Add, y, residual);
+    return build::unary(graph_, epilogue.after_residual, y);
+  }
+
+  /// The weights' excess meets the plain sum of each window, which one more filter gives. With groups that would be
+  /// one more for each, and floats are quicker.
+  Value with_excess(const IntegerConv& conv, const Values& operands, build::Expr excess) {
+    if (conv.groups > 1) return {};
+    const build::Expr scale(graph_, operands[ops::kScale]);
+    const Value ones = build::Expr(graph_, operands[ops::kWeight]).slice(0, 0, 1).filled(1).value();
+    const build::Expr totals(
+        graph_, add_if_accepted(conv, {operands[ops::kInput], ones, {}, scale.slice(0, 0, 1).filled(1).value()}));
+    const build::Expr y(graph_, add_if_accepted(conv, operands));
+    return y && totals ? (y + totals * (excess * scale).along(1, 4)).value() : Value{};
   }
 
   Value unsigned_conv(IntegerConv conv, Values inputs) {

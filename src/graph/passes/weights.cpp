@@ -1,5 +1,6 @@
 #include "graph/passes/weights.hpp"
 
+#include "graph/expr.hpp"
 #include "graph/passes/integers.hpp"
 #include "graph/rewrite.hpp"
 #include "ops/conv.hpp"
@@ -88,11 +89,16 @@ std::optional<IntegerFilters> integer_filters(Graph& graph, Value weight) {
   if (!scales || !zeros || integers.shape.sub(1, 4).count() > ops::IntegerConv::kLongestSum) return std::nullopt;
 
   const bool is_centred = integers.dtype == DType::I8 && std::ranges::count(zeros->integers(), 0) == zeros->shape[0];
-  const std::vector<Tensor> found =
-      is_centred ? std::vector{integers}
-                 : graph.constants().derive("centred", {integers, *zeros}, [&] { return centred(integers, *zeros); });
-  if (found.empty()) return std::nullopt;
-  return IntegerFilters{graph.add_constant(found[0]), graph.add_constant(*scales)};
+  if (is_centred) return IntegerFilters{graph.add_constant(integers), graph.add_constant(*scales)};
+  const auto less = [&](const Tensor& zero_points) {
+    return graph.constants().derive("centred", {integers, zero_points}, [&] { return centred(integers, zero_points); });
+  };
+  if (const std::vector<Tensor> found = less(*zeros); !found.empty())
+    return IntegerFilters{graph.add_constant(found[0]), graph.add_constant(*scales)};
+  const build::Expr zero_points = build::constant(graph, *zeros);
+  const build::Expr middle = zero_points.filled(integers.dtype == DType::U8 ? 128 : 0);
+  return IntegerFilters{graph.add_constant(less(*middle.constant())[0]), graph.add_constant(*scales),
+                        (middle - zero_points).value()};
 }
 
 Graph keep_integer_weights(const Graph& graph) { return dequantise_where(graph, used_as_floats(graph)); }

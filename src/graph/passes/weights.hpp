@@ -6,12 +6,14 @@
 namespace convlite::passes {
 
 struct IntegerFilters {
-  Value weight;  ///< I8, with a zero point of 0.
+  Value weight;  ///< I8.
   Value scales;  ///< One for each filter.
+  /// Where the weights less their zero points do not fit I8: for each filter, what must be added to all its weights.
+  Value excess = {};
 };
 
 /// The constants behind a convolution's `weight`, if it is a `DequantiseConstant` with one scale and zero point a
-/// filter, and every integer less its zero point fits I8.
+/// filter.
 std::optional<IntegerFilters> integer_filters(Graph& graph, Value weight);
 
 }  // namespace convlite::passes
