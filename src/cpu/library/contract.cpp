@@ -90,8 +90,8 @@ class Contraction {
                      round_up(ceil_div(panels_.count(), kBlockPanels),
                               ceil_div<int64_t>(machine_.team.size(), nest_.batches.shape.count() * row_blocks_)))),
         packs_left_((panels_.count() > 2 * column_blocks_) == (workshop.choose(2) == 0)),
-        packs_right_(!right_.columns.has_spacing(1) || right_.columns.shape[0] != panels_.widest() ||
-                     !right_.rows.has_spacing(panels_.widest())),
+        is_right_dense_(right_.columns.has_spacing(1) && right_.rows.has_spacing(right_.columns.shape[0])),
+        packs_right_(!is_right_dense_ || right_.columns.shape[0] != panels_.widest()),
         stages_sums_(!result_.columns.has_spacing(1) || !result_.rows.is_even() || scale_ != 1 || depth_ == 0),
         packed_left_(scratch_bytes_, kBlockRows * kLeftPitch, machine_.team.size()),
         packed_right_(scratch_bytes_, kSlice * panels_.widest(), machine_.team.size()),
@@ -169,7 +169,8 @@ class Contraction {
         const Sink packed{packed_right_.in(call, seat), panel.width};
         if (packs_right_) pack(right_, right, slice, {panel.first, panel.first + panel.columns}, packed);
         product.b = packs_right_ ? packed.data : right + slice.begin * panel.width;
-        product.next_b = packs_right_ ? nullptr : right + slice.end * panel.width;
+        // The panels share the fetching of the next slice, where that is one piece of memory.
+        product.next_b = is_right_dense_ ? right + slice.end * right_.rows.strides[0] + panel.first * kSlice : nullptr;
         product.out = sums.from(0, panel.first - columns.begin);
         product.addend = first > 0 ? product.out : Sink{};
         product.extent = {rows.size(), panel.columns};
@@ -195,6 +196,7 @@ class Contraction {
   int64_t row_blocks_;
   int64_t column_blocks_;
   bool packs_left_;
+  bool is_right_dense_;
   bool packs_right_;
   bool stages_sums_;
   Scratch<float> packed_left_;
