@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "graph/layout.hpp"
 #include "lite/tensors.hpp"
 #include "ops/elementwise.hpp"
 
@@ -56,7 +57,8 @@ void Originals::restore(const Backend& backend) {
   for (size_t i = 0; i < released_.size(); i += 2) {
     const Tensor& original = released_[i];
     const Tensor& copy = released_[i + 1];
-    const Problem problem{ops::Copy{copy.dtype}, {{copy, true}}, {{original, true}}};
+    Problem problem{ops::Copy{copy.dtype}, {{copy, true}}, {{original, true}}};
+    problem.outputs[0].alignment = External::of(original).alignment;  // A file's tensors start at any byte.
     const auto kernel =
         std::ranges::find_if(backend.kernels(), [&](const Kernel& each) { return each.accepts(problem); });
     kernel->prepare(problem, workshop).run({&copy.data, &original.data, nullptr, *stream});

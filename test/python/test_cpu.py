@@ -80,7 +80,10 @@ def test_bf16_stays_near_fp32(network):
 
 
 def layered_model(tied):
-    """Convolutions with panels of several widths, and a product, all large enough to be freed once packed."""
+    """Convolutions with panels of several widths, and a product, all large enough to be freed once packed.
+
+    The matrix is larger than many shared caches, and `tied` moves it by one byte in the file.
+    """
     node = helper.make_node
     nodes = [
         node("Conv", ["x", "wide"], ["a"], pads=[1] * 4),
@@ -91,7 +94,7 @@ def layered_model(tied):
         node("MatMul", ["flat", "matrix"], ["y"]),
     ]
     square = random(2, 300, 300, 1, 1)
-    constants = {"wide": random(300, 40, 3, 3), "square": square[0], "other": square[1], "matrix": random(300, 36000)}
+    constants = {"wide": random(300, 40, 3, 3), "square": square[0], "other": square[1], "matrix": random(300, 36032)}
     return make_model(nodes, {"x": random(1, 40, 2, 2)}, {"y": np.float32}, constants)
 
 

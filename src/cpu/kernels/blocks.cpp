@@ -59,7 +59,7 @@ void gather_transposed(const Routines& simd, const Block& from, Sink to, Extent 
 
 bool streams_output(const Problem& problem, const Workshop& workshop) {
   const Operand& out = problem.output();
-  if (byte_size(out.dtype) != sizeof(float)) return false;
+  if (byte_size(out.dtype) != sizeof(float) || out.alignment % sizeof(float) != 0) return false;
   const bool is_large = byte_size(out.dtype, out.shape.count()) > level3_bytes();
   return is_large == (workshop.choose(2) == 0);
 }
@@ -130,7 +130,7 @@ BlockLoop::BlockLoop(const Problem& problem, const Workshop& workshop, int64_t c
     : operands_(1 + int(problem.inputs.size())), shape_(problem.output().shape) {
   for (int i = 0; i < operands_; ++i) {
     const Operand& operand = i == 0 ? problem.output() : problem.input(i - 1);
-    dtypes_[i] = operand.dtype;
+    dtypes_.push_back(operand.dtype);
     strides_[i] = operand.strides;
   }
   simplify_loop(shape_, std::span(strides_).first(operands_));

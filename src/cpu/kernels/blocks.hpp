@@ -91,7 +91,7 @@ class BlockLoop {
   Extent locate(const Call& call, int64_t index, Blocks& blocks) const;
 
   int operands_;
-  std::array<DType, kMaxOperands> dtypes_{};
+  std::vector<DType> dtypes_;
   std::array<Shape, kMaxOperands> strides_;
   Shape shape_;
   Shape block_;  // Of size one but for `row_axis_` and the last.

@@ -80,7 +80,7 @@ class Separable {
     const double apart = (row_taps + 2) * double(in_.shape[3]) + column_taps;
     in_one_pass_ = kOfFloats && (together <= apart) == (workshop.choose(2) == 0);
     row_cycles_ = (int64_t(in_one_pass_ ? together : apart) + 4 * out_.shape[3]) *
-                  ceil_div(in_.shape[1], machine_.simd.lanes * int64_t{sizeof(float) / sizeof(T)});
+                  ceil_div(in_.shape[1], machine_.simd.lanes * int64_t{kOfFloats ? 1 : 4});
     blended_ = {scratch_bytes_, in_one_pass_ ? 0 : in_.shape[3] * in_.shape[1], machine_.team.size()};
     for (Tap& tap : rows_.taps) tap.offset *= in_.shape[3] * in_.pixel_pitch();
     for (Tap& tap : columns_.taps) tap.offset *= in_one_pass_ ? in_.pixel_pitch() : in_.shape[1];
