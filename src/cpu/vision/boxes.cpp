@@ -4,29 +4,42 @@
 #include "cpu/kernels.hpp"
 #include "cpu/machine.hpp"
 #include "graph/kernel_rules.hpp"
-#include "graph/rewrite.hpp"
-#include "ops/boxes.hpp"
 
 namespace convlite::cpu {
 namespace {
 
-using ops::DecodeBoxes;
 using ops::SelectBoxes;
 
-/// `SelectBoxes` of the result of `DecodeBoxes`, whose numbers take the boxes' place among the inputs.
-struct DecodeAndSelect {
-  static constexpr std::string_view kName = "DecodeAndSelect";
-  enum Input : int { kNumbers, kScores, kObjectness, kPriors, kFrames };
-  DecodeBoxes decode;
-  SelectBoxes select;
+/// Some of the boxes, and where their operands are.
+struct Level {
+  int first_input;
+  int64_t first_box;
+  Layout boxes;
+  Layout scores;
+  Operand objectness;
 
-  auto attributes() const { return std::tie(decode, select); }
-  Types infer(InputTypes in) const { return select.infer(in); }
-  void reference(const Tensors& in, const Tensors& out) const {
-    const Tensor boxes = evaluate(decode, {in[kNumbers], in[kPriors], in[kFrames]})[0];
-    select.reference(std::vector{boxes, in[kScores], in[kObjectness]}, out);
+  int64_t count() const { return scores.shape[1]; }
+  /// The start of one picture in the input that `SelectBoxes` calls `role`.
+  const float* data(const Call& call, int role, const Layout& layout, int64_t picture) const {
+    return call.input<float>(first_input + role) + picture * layout.strides[0];
   }
 };
+
+int level_inputs(const Problem& problem) {
+  const auto* fused = problem.op.as<DecodeAndSelect>();
+  return fused != nullptr ? fused->priors() : DecodeAndSelect::kLevelInputs;
+}
+
+std::vector<Level> levels_of(const Problem& problem) {
+  std::vector<Level> levels;
+  int64_t boxes = 0;
+  for (int first = 0; first < level_inputs(problem); first += DecodeAndSelect::kLevelInputs) {
+    levels.push_back({first, boxes, problem.input(first + SelectBoxes::kBoxes),
+                      problem.input(first + SelectBoxes::kScores), problem.input(first + SelectBoxes::kObjectness)});
+    boxes += levels.back().count();
+  }
+  return levels;
+}
 
 struct Candidate {
   float score;
@@ -45,23 +58,23 @@ class BoxSelector {
  public:
   BoxSelector(const Problem& problem, const Machine& machine)
       : op_(is_op<SelectBoxes>(problem) ? *problem.op.as<SelectBoxes>() : problem.op.as<DecodeAndSelect>()->select),
-        boxes_(problem.input(SelectBoxes::kBoxes)),
-        scores_(problem.input(SelectBoxes::kScores)),
-        objectness_(problem.input(SelectBoxes::kObjectness)),
-        count_(scores_.shape[1]),
-        classes_(scores_.shape[2]),
+        levels_(levels_of(problem)),
+        count_(levels_.back().first_box + levels_.back().count()),
+        classes_(levels_[0].scores.shape[2]),
         simd_(machine.simd),
         candidates_(bytes_, count_ * classes_),
         kept_boxes_(bytes_, count_) {
-    if (const auto* fused = problem.op.as<DecodeAndSelect>()) decode_ = fused->decode;
+    if (const auto* fused = problem.op.as<DecodeAndSelect>()) fused_ = *fused;
   }
 
   size_t scratch_bytes() const { return bytes_; }
   static std::string detail() { return {}; }
 
   void operator()(const Call& call) const {
-    for (int64_t picture = 0; picture < scores_.shape[0]; ++picture) {
-      std::span<Candidate> found = collect(call, picture);
+    for (int64_t picture = 0; picture < levels_[0].scores.shape[0]; ++picture) {
+      Candidate* end = candidates_.in(call);
+      for (const Level& level : levels_) end = collect(call, level, picture, end);
+      std::span<Candidate> found(candidates_.in(call), end);
       if (op_.overlap < 1) found = suppress(call, picture, found);
       std::ranges::sort(found, {}, [](const Candidate& c) { return std::tuple(-c.score, c.label, c.index); });
       call.output<int32_t>(SelectBoxes::kCounts)[picture] = int32_t(found.size());
@@ -76,12 +89,15 @@ class BoxSelector {
 
  private:
   ops::Box box_at(const Call& call, int64_t picture, int64_t index) const {
-    const float* t = call.input<float>(SelectBoxes::kBoxes) + picture * boxes_.strides[0] + index * boxes_.strides[1];
-    const int64_t step = boxes_.strides[2];
-    if (!decode_) return {t[0], t[step], t[2 * step], t[3 * step]};
-    return decode_->decode(t[0], t[step], t[2 * step], t[3 * step],
-                           call.input<ops::Prior>(DecodeAndSelect::kPriors)[index],
-                           call.input<ops::Frame>(DecodeAndSelect::kFrames)[picture]);
+    const Level& level = *std::prev(std::ranges::upper_bound(levels_, index, {}, &Level::first_box));
+    const Shape& strides = level.boxes.strides;
+    const float* t =
+        level.data(call, SelectBoxes::kBoxes, level.boxes, picture) + (index - level.first_box) * strides[1];
+    const int64_t step = strides[2];
+    if (!fused_) return {t[0], t[step], t[2 * step], t[3 * step]};
+    return fused_->decode.decode(t[0], t[step], t[2 * step], t[3 * step],
+                                 call.input<ops::Prior>(fused_->priors())[index],
+                                 call.input<ops::Frame>(fused_->frames())[picture]);
   }
 
   /// Calls `visit(i)` for each of `count` elements, `step` apart, that exceeds `bound`.
@@ -93,25 +109,26 @@ class BoxSelector {
     }
   }
 
-  bool is_best_class(const float* scores, int64_t label) const {
-    const float own = scores[label * scores_.strides[2]];
+  bool is_best_class(const float* scores, int64_t step, int64_t label) const {
+    const float own = scores[label * step];
     for (int64_t other = 0; other < classes_; ++other) {
-      const float rival = scores[other * scores_.strides[2]];
+      const float rival = scores[other * step];
       if (rival > own || (rival == own && other < label)) return false;
     }
     return true;
   }
 
-  std::span<Candidate> collect(const Call& call, int64_t picture) const {
-    const float* scores = call.input<float>(SelectBoxes::kScores) + picture * scores_.strides[0];
-    const int64_t box_step = scores_.strides[1];
-    const int64_t class_step = scores_.strides[2];
-    Candidate* next = candidates_.in(call);
+  /// Writes the level's candidates from `next` on, and returns their end.
+  Candidate* collect(const Call& call, const Level& level, int64_t picture, Candidate* next) const {
+    const float* scores = level.data(call, SelectBoxes::kScores, level.scores, picture);
+    const int64_t box_step = level.scores.strides[1];
+    const int64_t class_step = level.scores.strides[2];
+    const int64_t count = level.count();
     const auto consider = [&](int64_t index, int64_t label, float objectness) {
       const float* own = scores + index * box_step;
       const float score = objectness * ops::logistic_if(op_.logistic_scores, own[label * class_step]);
-      if (score > op_.threshold && (!op_.best_class_only || is_best_class(own, label))) {
-        *next++ = {score, int32_t(label), int32_t(index)};
+      if (score > op_.threshold && (!op_.best_class_only || is_best_class(own, class_step, label))) {
+        *next++ = {score, int32_t(label), int32_t(level.first_box + index)};
       }
     };
     const auto consider_box = [&](int64_t index, float objectness) {
@@ -123,23 +140,23 @@ class BoxSelector {
                        [&](int64_t label) { consider(index, label, objectness); });
       }
     };
-    if (objectness_) {
-      const float* line = call.input<float>(SelectBoxes::kObjectness) + picture * objectness_.strides[0];
-      const int64_t step = objectness_.strides[1];
+    if (level.objectness) {
+      const float* line = level.data(call, SelectBoxes::kObjectness, level.objectness, picture);
+      const int64_t step = level.objectness.strides[1];
       const float bound = op_.objectness_gates ? raw_bound(op_.logistic_objectness, op_.threshold)
                                                : -std::numeric_limits<float>::infinity();
-      for_each_above(line, step, count_, bound, [&](int64_t index) {
+      for_each_above(line, step, count, bound, [&](int64_t index) {
         consider_box(index, ops::logistic_if(op_.logistic_objectness, line[index * step]));
       });
     } else if (box_step == 1) {
       for (int64_t label = 0; label < classes_; ++label) {
-        for_each_above(scores + label * class_step, 1, count_, raw_bound(op_.logistic_scores, op_.threshold),
+        for_each_above(scores + label * class_step, 1, count, raw_bound(op_.logistic_scores, op_.threshold),
                        [&](int64_t index) { consider(index, label, 1); });
       }
     } else {
-      for (int64_t index = 0; index < count_; ++index) consider_box(index, 1);
+      for (int64_t index = 0; index < count; ++index) consider_box(index, 1);
     }
-    return {candidates_.in(call), next};
+    return next;
   }
 
   std::span<Candidate> suppress(const Call& call, int64_t picture, std::span<Candidate> found) const {
@@ -158,10 +175,8 @@ class BoxSelector {
   }
 
   SelectBoxes op_;
-  std::optional<DecodeBoxes> decode_;
-  Operand boxes_;
-  Operand scores_;
-  Operand objectness_;
+  std::optional<DecodeAndSelect> fused_;
+  std::vector<Level> levels_;
   int64_t count_;
   int64_t classes_;
   const Routines& simd_;
@@ -179,24 +194,12 @@ bool accepts(const Problem& problem) {
          is_f32(problem.input(SelectBoxes::kScores));
 }
 
-}  // namespace
-
-Graph fuse_box_decoding(const Graph& graph) {
-  return Rewriter::apply(graph, [](Rewriter& rewriter, const Node& node, const Values& inputs) -> Values {
-    const auto* select = node.op.as<SelectBoxes>();
-    const Node* decode =
-        select != nullptr ? rewriter.sole_producer<DecodeBoxes>(node.inputs[SelectBoxes::kBoxes]) : nullptr;
-    if (decode == nullptr || rewriter.target.dtype(decode->inputs[DecodeBoxes::kNumbers]) != DType::F32) return {};
-    const Values& raw = decode->inputs;
-    return rewriter.target.add_many(
-        DecodeAndSelect{*decode->op.as<DecodeBoxes>(), *select},
-        {raw[DecodeBoxes::kNumbers], inputs[SelectBoxes::kScores], optional_at(inputs, SelectBoxes::kObjectness),
-         raw[DecodeBoxes::kPriors], raw[DecodeBoxes::kFrames]});
-  });
+Format format(const Problem& problem, int index) {
+  return {index != Kernel::kOutput && index < level_inputs(problem) ? Format::Any : Format::RowMajor};
 }
 
-const Kernel kSelectBoxesKernel{"select boxes", accepts,
-                                dense_except<SelectBoxes::kBoxes, SelectBoxes::kScores, SelectBoxes::kObjectness>,
-                                prepare_selection};
+}  // namespace
+
+const Kernel kSelectBoxesKernel{"select boxes", accepts, format, prepare_selection};
 
 }  // namespace convlite::cpu

@@ -76,13 +76,17 @@ Case selecting(const std::string& name, const ops::SelectBoxes& op, const Shape&
           }};
 }
 
+/// Rows of numbers, objectness and scores, from two heads of different layouts.
 Values decode_and_select(Maker& make) {
   Graph& graph = make.graph;
-  const Value numbers = build::transpose(graph, make.input({2, 4, 90}, -2, 2), {0, 2, 1});
+  const Value by_column = build::transpose(graph, make.input({2, 8, 60}, -1, 1), {0, 2, 1});
+  const Value rows = build::concat(graph, {by_column, make.input({2, 30, 8}, -1, 1)}, 1);
   const Value priors = graph.add_constant(make.random({DType::F32, {90, ops::kPriorColumns}}, 0, 1));
-  const Value boxes =
-      graph.add(ops::DecodeBoxes{ops::DecodeBoxes::Size::Exponential, true}, {numbers, priors, frames(make)});
-  return graph.add_many(ops::SelectBoxes{.capacity = 200, .overlap = 1}, {boxes, make.input({2, 90, 3}, -1, 1)});
+  const Value boxes = graph.add(ops::DecodeBoxes{ops::DecodeBoxes::Size::Exponential, true},
+                                {build::slice(graph, rows, 2, 0, 4), priors, frames(make)});
+  const Value objectness = build::reshape(graph, build::slice(graph, rows, 2, 4, 1), {2, 90});
+  return graph.add_many(ops::SelectBoxes{.capacity = 200, .overlap = 1},
+                        {boxes, build::slice(graph, rows, 2, 5, 3), objectness});
 }
 
 Cases cases() {
