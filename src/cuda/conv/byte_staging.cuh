@@ -1,7 +1,7 @@
 // One warp's 16 pixels of an 8-bit tensor, on their way between registers and device memory.
 //
 // A thread's eight channels of a band are only eight bytes, too few for device memory. So they pass through shared
-// memory, as [band][pixel][32 bytes], and move to and from device memory in whole rows.
+// memory, as [pixel][channel], and move to and from device memory in whole rows.
 #pragma once
 
 #include "cuda/conv/shape.hpp"
@@ -20,9 +20,7 @@ struct WarpPixels {
 template <int kBands>
 class ByteStaging {
  public:
-  /// Bands are padded so that the parts of one row fall in different banks.
-  static constexpr int kBandBytes = kBands == 2 ? kByteBandStaging : kByteBandStaging - 32;
-  static constexpr int kBytes = kBands * kBandBytes;
+  static constexpr int kBytes = 16 * kBands * kBandChannels;
 
   __device__ explicit ByteStaging(uint32_t address) : address_(address) {}
 
@@ -31,9 +29,7 @@ class ByteStaging {
   __device__ void put(int band, int row, uint2 bytes) const { ptx::store_shared_pair(own_slot(band, row), bytes); }
 
   /// Any eight channels of any of the 16 pixels.
-  __device__ uint2 at(int pixel, int channel) const {
-    return ptx::load_shared_pair(address_ + channel / 32 * kBandBytes + pixel * 32 + channel % 32);
-  }
+  __device__ uint2 at(int pixel, int channel) const { return ptx::load_shared_pair(address_ + offset(pixel, channel)); }
 
   /// Starts copying the vectors that hold `count` channels. `first` points to the first of those in pixel 0.
   __device__ __forceinline__ void fetch(const uint8_t* first, int64_t pitch, WarpPixels pixels, int count) const {
@@ -51,8 +47,14 @@ class ByteStaging {
  private:
   static constexpr int kRowVectors = 2 * kBands;
 
+  /// Neighbouring pixels order their bands differently, so that one band of four pixels covers all the banks.
+  static __device__ int offset(int pixel, int channel) {
+    constexpr int kMixed = std::min(kBands, 4);
+    return pixel * kBands * kBandChannels + (channel ^ pixel / (4 / kMixed) % kMixed * kBandChannels);
+  }
+
   __device__ uint32_t own_slot(int band, int row) const {
-    return address_ + threadIdx.x % 32 * 8 + band * kBandBytes + row * 256;
+    return address_ + (offset(threadIdx.x % 32 / 4, threadIdx.x % 4 * 8) ^ band * kBandChannels) + row * kBytes / 2;
   }
 
   template <class Byte, class Visit>
@@ -60,11 +62,11 @@ class ByteStaging {
                                               Visit visit) const {
     const int vector = threadIdx.x % kRowVectors;
     const int own_row = threadIdx.x % 32 / kRowVectors;
-    const uint32_t slot = address_ + vector / 2 * kBandBytes + vector % 2 * 16 + own_row * 32;
 #pragma unroll
     for (int row = 0; row < 16; row += 32 / kRowVectors) {
       const int pixel = pixels.of_row(row + own_row);
-      visit(pixel >= 0 && 16 * vector < count, first + 16 * vector + uint32_t(pixel) * pitch, slot + row * 32);
+      visit(pixel >= 0 && 16 * vector < count, first + 16 * vector + uint32_t(pixel) * pitch,
+            address_ + offset(row % 4 + own_row, 16 * vector) + row / 4 * kBytes / 4);
     }
   }
 

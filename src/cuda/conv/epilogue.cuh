@@ -43,8 +43,7 @@ struct Destination {
                       shape.filters * shape.element_bytes() % kVectorAlignment == 0 &&
                       satisfies(problem.output(), {Format::ChannelsLast, kVectorAlignment})),
         pitch(problem.output().pixel_pitch()),
-        residual_pitch(shape.has_residual ? problem.input(ops::kResidual).pixel_pitch() : 0),
-        band_staging(shape.band_staging_bytes()) {
+        residual_pitch(shape.has_residual ? problem.input(ops::kResidual).pixel_pitch() : 0) {
     std::copy_n(problem.output().strides.begin(), 4, strides);
   }
 
@@ -82,7 +81,6 @@ struct Destination {
   bool is_vectorised = false;
   int64_t pitch = 0;  ///< If it is vectorised.
   int64_t residual_pitch = 0;
-  int band_staging = 0;
   void* data = nullptr;
   const void* residual = nullptr;
   int64_t strides[4] = {};
@@ -91,10 +89,6 @@ struct Destination {
 };
 
 inline constexpr int kBandSums = 16;
-
-/// Shared memory for one thread's share of a band's residual.
-template <class T>
-inline constexpr int kResidualBytes = kBandSums * sizeof(T);
 
 template <class T>
 using SumOf = std::conditional_t<sizeof(T) == 1, int, float>;

@@ -46,7 +46,7 @@ class HopperWarp {
     start_sums(parts, p_.bias + (share_.rank == 0 ? tile.first_row : p_.weight_rows));
     ptx::await_cluster();
     ptx::await_previous_kernel();
-    if (p_.destination.band_staging > 0) {
+    if (sizeof(T) == 1 || p_.destination.residual != nullptr) {
 #pragma unroll 1
       for (int slot = warp_; slot < own_pieces; slot += p_.multiplying_warps) finisher_of(slot).fetch_residual();
     }
@@ -97,7 +97,7 @@ class HopperWarp {
             to.pixel(lower),
             group_start + tile.first_filter + first_band * kBandChannels,
             group_start + p_.group_filters,
-            share_.shared + p_.residual_staging + slot * to.band_staging};
+            share_.shared + p_.residual_staging + slot * band_staging_bytes(sizeof(T))};
   }
 
   const HopperShare<kColumns>& share_;

@@ -39,7 +39,7 @@ bool lay_out_memory(HopperSchedule& s, const ConvShape& shape, const Card& card)
   if (s.split > 1 && (s.columns > kWidestSplitTile || s.tiles * int64_t(s.split) > slots)) return false;
   s.clusters = std::min(s.tiles, slots);
 
-  s.residual_bytes = s.finished_bands() * shape.band_staging_bytes();
+  s.residual_bytes = s.finished_bands() * shape.staging_bytes();
   s.partial_sum_bytes = s.split > 1 ? s.finished_bands() * s.split * kPartialSumBytes : 0;
   const int budget = shared_budget(s.residents, card);
 

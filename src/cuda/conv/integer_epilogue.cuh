@@ -55,7 +55,7 @@ class Epilogue<uint8_t, kBands> {
         first_channel_(first_channel),
         end_channel_(end_channel),
         staging_(staging),
-        lines_(staging + kBands * (to.band_staging - kBandCoefficientBytes)),
+        lines_(staging + ByteStaging<kBands>::kBytes),
         pixels_{threadIdx.x % 2 == 0 ? upper : lower} {}
 
   /// Starts the coefficients and the residual on their way.
@@ -85,6 +85,7 @@ class Epilogue<uint8_t, kBands> {
   }
 
   __device__ __forceinline__ void store(const Values& values) const {
+    __syncwarp();
     put<false>(values, 0);
     flush<false>();
   }
@@ -116,7 +117,6 @@ class Epilogue<uint8_t, kBands> {
       return store_elements<float>(to_, {pixels_.of_row(lane() / 4), pixels_.of_row(lane() / 4 + 8)}, channel,
                                    end_channel_ - channel, values);
     }
-    __syncwarp();
 #pragma unroll
     for (int i = 0; i < kCount / 8; ++i) staging_.put(first_band + i / 2, i % 2, pack_byte_sums(values, i / 2, i % 2));
   }
@@ -167,7 +167,7 @@ class Epilogue<uint8_t, kBands> {
   int first_channel_;
   int end_channel_;
   ByteStaging<kBands> staging_;
-  uint32_t lines_;  // The coefficients come last. Without a residual, the results overwrite them once they are read.
+  uint32_t lines_;
   WarpPixels pixels_;
 };
 

@@ -55,8 +55,7 @@ struct MmaConfig {
   static constexpr int kStageBytes = (kRows + kPlanes * kColumns) * kRowBytes;
   static constexpr int kSharedBytes = kStages * kStageBytes;
   static_assert(kSharedBytes <= 99 << 10, "the smallest card has 99 KB of shared memory");
-  static constexpr int kStagingBytes =
-      kRows / 16 * kBands * (sizeof(T) == 1 ? kByteBandStaging + kBandCoefficientBytes : 32 * kResidualBytes<T>);
+  static constexpr int kStagingBytes = kRows / 16 * kBands * band_staging_bytes(sizeof(T));
   static_assert(kStagingBytes <= kSharedBytes, "the epilogue reuses the stages");
 };
 
@@ -80,7 +79,7 @@ struct MmaTile {
     using T = typename Config::T;
     const int pixel = first_pixel + (threadIdx.x / 32 * Config::kStacks + stack) * 16 + threadIdx.x % 32 / 4;
     const uint32_t staging =
-        shared + (threadIdx.x / 32 * Config::kStacks + stack) * Config::kBands * p.destination.band_staging;
+        shared + (threadIdx.x / 32 * Config::kStacks + stack) * Config::kBands * band_staging_bytes(sizeof(T));
     return Epilogue<T, Config::kBands>(p.destination, p.destination.pixel(pixel), p.destination.pixel(pixel + 8),
                                        group * p.group_filters + first_filter, (group + 1) * p.group_filters, staging);
   }

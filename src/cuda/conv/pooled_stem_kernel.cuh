@@ -121,6 +121,7 @@ class PooledStemBlock {
     for (int y = 0; y < rows; ++y) {
       Batch next;
       load(next, y + 1 < rows);
+      prefetch(y + 2 < rows);
       Sum sums[kSums];
       multiply(sums, 2 * y + 1, top);
 #pragma unroll
@@ -169,13 +170,23 @@ class PooledStemBlock {
     source_ += 4 * p_.row_stride;
   }
 
+  /// Sends the next batch on its way to L2. Eight lanes share its rows and colours out.
+  __device__ __forceinline__ void prefetch(bool is_needed) const {
+    const int row = threadIdx.x % 2;
+    const int colour = threadIdx.x / 2 % 4;
+    if (is_needed && colour < kColours && p_.rows.holds(row_ + row) && has_column_[0])
+      ptx::prefetch_line(source_ + row * p_.row_stride + colour * p_.batch_offsets[0][1]);
+  }
+
   __device__ __forceinline__ void stage(const Batch& v, int index) const {
     const int row = (index % kRingBatches * 4 + threadIdx.x / kStripColumns * 2) / kCellHeight;
     const uint32_t target = patch_ + (row * kStripColumns + threadIdx.x % kStripColumns) * 16;
     if constexpr (kIsInteger) {
       const auto step = [&](float real) { return on_grid(quotient(real, p_.input_grid), p_.input_grid); };
       const auto word = [&](int pixel) {
-        return pack_bytes(step(v[pixel][0]), step(v[pixel][1]), step(v[pixel][2]), 0);
+        // The fourth byte meets zero weights, and a constant there would cost a slow conversion.
+        const float last = step(v[pixel][2]);
+        return pack_bytes(step(v[pixel][0]), step(v[pixel][1]), last, last);
       };
       ptx::store_shared(target, {word(0), word(1), word(2), word(3)});
     } else {

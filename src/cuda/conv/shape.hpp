@@ -14,9 +14,13 @@ inline constexpr int kRowSteps = kRowBytes / kStepBytes;
 /// Output channels are handled in bands of this many, of which each thread holds eight adjacent ones.
 inline constexpr int kBandChannels = 32;
 inline constexpr int kWidestTile = 256;
-/// Shared memory for one warp's band of 8-bit results, and for the band's scales and biases.
-inline constexpr int kByteBandStaging = 16 * kBandChannels + 64;
+/// The scales and biases of an integer layer's band.
 inline constexpr int kBandCoefficientBytes = 2 * kBandChannels * sizeof(float);
+
+/// The shared memory in which a warp finishes one band. Floats need it only for a residual.
+constexpr int band_staging_bytes(int element_bytes) {
+  return 16 * kBandChannels * element_bytes + (element_bytes == 1 ? kBandCoefficientBytes : 0);
+}
 
 struct ConvShape {
   /// None unless the operator is a `Conv` in the kernels' float types or an `IntegerConv`, plain or fused, with no
@@ -59,11 +63,7 @@ struct ConvShape {
   /// Float32 weights are split into a leading and a trailing TF32 part.
   int planes() const { return dtype == DType::F32 ? 2 : 1; }
   bool reaches_padding() const;
-  /// The shared memory in which a warp finishes one band.
-  int band_staging_bytes() const {
-    if (integer) return kByteBandStaging + (has_residual ? kBandCoefficientBytes : 0);
-    return has_residual ? 16 * kBandChannels * element_bytes() : 0;
-  }
+  int staging_bytes() const { return integer || has_residual ? band_staging_bytes(element_bytes()) : 0; }
   /// Whether the tensor cores can take the input as it is.
   bool multiplies(DType input) const { return dtype == input && (!integer || has_usual_integers); }
   /// Whether every group's channels start where the matrix kernels need them to.

@@ -31,7 +31,7 @@ struct Variant {
         patch_width((kStemTileWidth - 1) * shape.conv.window.x.stride + shape.conv.window.x.span()),
         patch_pixels(patch_width * ((height - 1) * shape.conv.window.y.stride + shape.conv.window.y.span())),
         staging_vectors(shape.is_pooled ? height * kStemTileWidth * bands * 4
-                                        : height / 2 * bands * shape.band_staging_bytes() / 16),
+                                        : height / 2 * bands * shape.staging_bytes() / 16),
         shared_bytes((int64_t(steps) * (bands * kStemStepVectors + 2) + staging_vectors) * 16 +
                      (patch_pixels + 1) * kStemChannels * shape.element_bytes()) {}
 

@@ -196,7 +196,7 @@ class StemTile {
   }
 
   __device__ __forceinline__ void store(uint32_t staging) const {
-    staging += threadIdx.x / 32 * kBands * kByteBandStaging;
+    staging += threadIdx.x / 32 * kBands * band_staging_bytes(1);
     const int x = left_ + threadIdx.x % 32 / 4;
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
@@ -306,7 +306,9 @@ class StemTile {
 };
 
 template <class T, int kBands>
-__global__ void __launch_bounds__(kStemMostThreads, sizeof(T) == 4 || kBands == 2 ? 2 : sizeof(T) == 2 ? 3 : 4)
+__global__ void __launch_bounds__(kStemMostThreads, sizeof(T) == 4 || kBands == 2 ? 2
+                                                    : sizeof(T) == 2              ? 3
+                                                                                  : 4)
     stem_conv(const __grid_constant__ StemParameters p) {
   using Tile = StemTile<T, kBands>;
   constexpr bool kIsInteger = sizeof(T) == 1;
