@@ -118,7 +118,10 @@ std::vector<Variant> ranked_variants(const Parts& parts, const ConvShape& shape,
   for (int warpgroups = BottleneckRegisters(parts.middle, parts.narrow).warpgroups; warpgroups > 0; --warpgroups) {
     for (const Sharing sharing : {Sharing::None, Sharing::Row, Sharing::Window}) {
       for (const bool weights_stay : {false, true}) {
-        Variant v{{parts.middle, warpgroups, sharing}};
+        Variant v{{.columns = parts.middle,
+                   .warpgroups = warpgroups,
+                   .sharing = sharing,
+                   .pixel_bytes = fewest_pixel_bytes(shape)}};
         if (!lay_out_tiles(v.head, shape)) continue;
         v.head.clusters = std::min(v.head.tiles, multiprocessors);
         v.head.weights_stay = weights_stay;

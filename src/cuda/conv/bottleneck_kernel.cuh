@@ -238,15 +238,16 @@ class BottleneckWarp {
   /// sums = pixels · the next stage's filters, plus sums if `kAdds`.
   template <bool kAdds, int kSums, int kSteps>
   __device__ __forceinline__ void multiply(int (&sums)[kSums], const uint32_t (&pixels)[kSteps][4]) {
+    constexpr uint32_t kLayout = ptx::swizzled_layout(kPieceChannels);
     const uint32_t filters = tail_.data() >> 4 & 0x3FFFU;
     tail_.await_data();
     if constexpr (kAdds) ptx::pin(sums);
     ptx::begin_products();
-    ptx::wgmma_bytes<kAdds>(sums, pixels[0], ptx::describe_half_rows(filters));
+    ptx::wgmma_bytes<kAdds>(sums, pixels[0], ptx::describe_rows(filters, kLayout));
 #pragma unroll
     for (int step = 1; step < kSteps; ++step) {
       const int bytes = step / 2 * 2 * kSums * kPieceChannels + step % 2 * kStepBytes;
-      ptx::wgmma_bytes<true>(sums, pixels[step], ptx::describe_half_rows(filters + bytes / 16));
+      ptx::wgmma_bytes<true>(sums, pixels[step], ptx::describe_rows(filters + bytes / 16, kLayout));
     }
     ptx::commit_products();
     ptx::await_products<0>();

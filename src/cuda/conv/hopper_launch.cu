@@ -1,5 +1,6 @@
 #include "cuda/conv/fused_ops.hpp"
 #include "cuda/conv/hopper_launch.cuh"
+#include "cuda/ptx/wgmma.cuh"
 
 namespace convlite::cuda {
 namespace {
@@ -23,7 +24,7 @@ HopperParameters hopper_parameters(const ConvShape& shape, const HopperSchedule&
   const ops::Window& window = shape.conv.window;
   HopperParameters p{};
   p.sources[0] = {.end_block = s.main_blocks,
-                  .block_bytes = s.block_rows * kRowBytes,
+                  .block_bytes = s.block_rows * s.pixel_bytes,
                   .stride_x = int(window.x.stride),
                   .stride_y = int(window.y.stride),
                   .origin_x = -int(window.x.pad_begin),
@@ -51,8 +52,10 @@ HopperParameters hopper_parameters(const ConvShape& shape, const HopperSchedule&
   p.tile_step = s.clusters;
   p.blocks_per_rank = s.blocks_per_rank;
   p.taps_per_block = s.taps_per_block;
-  p.tap_step = int(window.x.dilation) * kRowBytes / 16;
-  p.tap_row_step = int(window.y.dilation * s.grid_width * kRowBytes / 16);
+  p.tap_step = int(window.x.dilation) * s.pixel_bytes / 16;
+  p.tap_row_step = int(window.y.dilation * s.grid_width * s.pixel_bytes / 16);
+  p.pixel_bytes = s.pixel_bytes;
+  p.pixel_layout = ptx::swizzled_layout(s.pixel_bytes);
   p.group_channels = shape.channels;
   p.group_filters = shape.filters;
   p.multiplying_warps = 4 * s.warpgroups;
@@ -71,8 +74,8 @@ HopperParameters hopper_parameters(const ConvShape& shape, const HopperSchedule&
 HopperLaunch::HopperLaunch(const Problem& problem, const ConvShape& shape, const HopperSchedule& s, Workshop& workshop)
     : filters_(problem, FilterOrder::Rows, workshop),
       fixed_(std::make_shared<HopperParameters>(hopper_parameters(shape, s, filters_))) {
-  maps_.emplace_back(
-      ops::kInput, TensorMap(problem.input(ops::kInput), shape.conv.window, s.grid_height, s.grid_width, s.block_rows));
+  maps_.emplace_back(ops::kInput, TensorMap(problem.input(ops::kInput), shape.conv.window, s.grid_height, s.grid_width,
+                                            s.block_rows, s.pixel_bytes));
   if (shape.side_channels > 0) {
     maps_.emplace_back(ProjectedConv::kSideInput,
                        TensorMap(problem.input(ProjectedConv::kSideInput), ops::Window::square(1, shape.side_stride),

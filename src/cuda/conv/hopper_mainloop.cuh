@@ -82,7 +82,8 @@ class HopperMainloop {
                                                   uint32_t& weights) {
 #pragma unroll 1
     do {
-      uint32_t row_start = start_of(pixels_.data()) + (kIsFloat ? warp_ * 16 : warp_ / 4 * 64) * kRowBytes / 16;
+      uint32_t row_start = start_of(pixels_.data()) + (kIsFloat ? warp_ * 16 : warp_ / 4 * 64) *
+                                                          (kSteps == kRowSteps ? kRowBytes : p_.pixel_bytes) / 16;
       pixels_.await_data();
       int rows_left = run.tap_rows;
 #pragma unroll 1
@@ -118,7 +119,8 @@ class HopperMainloop {
       ptx::begin_products();
 #pragma unroll
       for (int step = 0; step < kSteps; ++step) {
-        const uint64_t left = ptx::describe_rows(pixels + step * kStep);
+        const uint64_t left = ptx::describe_rows(
+            pixels + step * kStep, kSteps == kRowSteps ? ptx::swizzled_layout(kRowBytes) : p_.pixel_layout);
         if constexpr (kTransposedWeights) {
           constexpr int kStepRows = 16 * kRowBytes / 16;
           const uint64_t right =

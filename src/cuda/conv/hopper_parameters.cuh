@@ -52,6 +52,8 @@ struct HopperParameters {
   int taps_per_block;
   int tap_step;  ///< From one tap's pixels to the next one's in a block, in units of 16 bytes.
   int tap_row_step;
+  int pixel_bytes;
+  uint32_t pixel_layout;
   int group_channels;
   int group_filters;
   int group_rows;

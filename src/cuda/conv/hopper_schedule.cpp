@@ -97,7 +97,7 @@ bool lay_out_tiles(HopperSchedule& s, const ConvShape& shape) {
     return false;
   s.block_rows = int(block_rows);
   s.tiles = int(tiles);
-  s.pixel_stage_bytes = round_up(s.block_rows, 8) * kRowBytes;
+  s.pixel_stage_bytes = round_up(s.block_rows * s.pixel_bytes, 8 * kRowBytes);
   s.weight_stage_bytes = s.columns * kRowBytes * shape.planes();
   s.main_blocks = shape.chunks() * shape.taps() / s.taps_per_block;
   const int blocks = s.main_blocks + shape.side_chunks();
@@ -130,7 +130,7 @@ bool suits_hopper(const ConvShape& shape) {
              (int64_t{1} << 30);
 }
 
-std::vector<HopperSchedule> hopper_schedules(const ConvShape& shape, const Card& card) {
+std::vector<HopperSchedule> hopper_schedules(const ConvShape& shape, const Card& card, int pixel_bytes) {
   std::vector<HopperSchedule> schedules;
   const int widest = shape.dtype == DType::F32 ? 64 : kWidestTile;
   for (int columns = kBandChannels; columns <= widest && (columns == kBandChannels || columns < 2 * shape.filters);
@@ -138,7 +138,7 @@ std::vector<HopperSchedule> hopper_schedules(const ConvShape& shape, const Card&
     for (int warpgroups = 1; warpgroups <= 4 && (warpgroups - 1) * 64 < shape.pixels(); ++warpgroups) {
       for (const Sharing sharing : {Sharing::None, Sharing::Row, Sharing::Window}) {
         for (const int split : {1, 2, 3, 4, 6, 8}) {
-          HopperSchedule tiled{columns, warpgroups, sharing, split};
+          HopperSchedule tiled{columns, warpgroups, sharing, split, 1, pixel_bytes};
           if (!lay_out_tiles(tiled, shape)) continue;
           std::pair<int, int> previous;
           for (int residents = 3; residents >= 1; --residents) {

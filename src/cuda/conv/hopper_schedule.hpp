@@ -26,8 +26,9 @@ struct HopperSchedule {
   int columns = 0;
   int warpgroups = 0;
   Sharing sharing = Sharing::None;
-  int split = 1;      ///< Thread blocks that divide one tile's sum, and add it up through their cluster.
-  int residents = 1;  ///< Thread blocks for which a multiprocessor has room.
+  int split = 1;                ///< Thread blocks that divide one tile's sum, and add it up through their cluster.
+  int residents = 1;            ///< Thread blocks for which a multiprocessor has room.
+  int pixel_bytes = kRowBytes;  ///< Of one pixel in a block.
 
   // What follows from those.
   int grid_width = 0;
@@ -66,6 +67,12 @@ inline int steps_run(const ConvShape& shape, int channels) {
   return shape.last_steps(channels) == 3 ? 4 : shape.last_steps(channels);
 }
 
+/// The fewest `pixel_bytes` that hold the steps which are run. TMA is slow to fill a row past the last channel.
+inline int fewest_pixel_bytes(const ConvShape& shape) {
+  const bool may_narrow = shape.chunks() == 1 && shape.side_channels == 0 && shape.dtype != DType::F32;
+  return may_narrow ? steps_run(shape, shape.channels) * kStepBytes : kRowBytes;
+}
+
 /// Whether TMA can describe the convolution's windows.
 bool suits_hopper(const ConvShape& shape);
 
@@ -73,7 +80,7 @@ bool suits_hopper(const ConvShape& shape);
 bool lay_out_tiles(HopperSchedule& schedule, const ConvShape& shape);
 
 /// Every schedule that fits the card, the fastest first. Never empty where `suits_hopper` holds.
-std::vector<HopperSchedule> hopper_schedules(const ConvShape& shape, const Card& card);
+std::vector<HopperSchedule> hopper_schedules(const ConvShape& shape, const Card& card, int pixel_bytes = kRowBytes);
 
 /// TMA's corners for one axis: the first window's position, and how far the last lies past the input's last pixel.
 struct Corners {

@@ -13,6 +13,12 @@ CUtensorMapDataType bits_of_size(int bytes) {
                       : CU_TENSOR_MAP_DATA_TYPE_UINT8;
 }
 
+CUtensorMapSwizzle swizzle_of(int row_bytes) {
+  return row_bytes == 32   ? CU_TENSOR_MAP_SWIZZLE_32B
+         : row_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                           : CU_TENSOR_MAP_SWIZZLE_128B;
+}
+
 }  // namespace
 
 CUtensorMap BoxMap::at(const void* address) const {
@@ -30,13 +36,14 @@ CUtensorMap BoxMap::at(const void* address) const {
   CUtensorMap map{};
   const CUresult status =
       encode(&map, bits_of_size(element_bytes), rank, const_cast<void*>(address), sizes.data(), &strides[1], box.data(),
-             kSteps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+             kSteps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_of(axes[0].box * element_bytes),
              CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS) fail(ErrorCode::Device, "CUDA could not describe a tensor's boxes: error ", status);
   return map;
 }
 
-TensorMap::TensorMap(const Operand& tensor, const ops::Window& window, int grid_height, int grid_width, int rows)
+TensorMap::TensorMap(const Operand& tensor, const ops::Window& window, int grid_height, int grid_width, int rows,
+                     int row_bytes)
     : shape_(tensor.shape),
       element_bytes_(int(byte_size(tensor.dtype))),
       pitch_bytes_(tensor.pixel_pitch() * element_bytes_),
@@ -44,11 +51,12 @@ TensorMap::TensorMap(const Operand& tensor, const ops::Window& window, int grid_
       y_(window.y, shape_[2], grid_height),
       x_(window.x, shape_[3], grid_width),
       rows_(rows),
+      row_bytes_(row_bytes),
       is_matrix_(window.is_pointwise() && grid_height == shape_[2] && grid_width == shape_[3]) {}
 
 CUtensorMap TensorMap::at(const void* address) const {
   static auto* const encode = driver_function<decltype(cuTensorMapEncodeIm2col)>("cuTensorMapEncodeIm2col");
-  const int row_channels = kRowBytes / element_bytes_;
+  const int row_channels = row_bytes_ / element_bytes_;
   if (is_matrix_) {
     const BoxMap::Axis pixels{shape_[0] * shape_[2] * shape_[3], int64_t(pitch_bytes_) / element_bytes_, rows_};
     return BoxMap{element_bytes_, {{{shape_[1], 1, row_channels}, pixels}}}.at(address);
@@ -65,7 +73,7 @@ CUtensorMap TensorMap::at(const void* address) const {
   const CUresult status =
       encode(&map, bits_of_size(element_bytes_), 4, const_cast<void*>(address), sizes.data(), strides.data(),
              lower.data(), upper.data(), row_channels, rows_, steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-             CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+             swizzle_of(row_bytes_), CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS)
     fail(ErrorCode::Device, "CUDA could not describe the tensor ", shape_, ": error ", status);
   return map;

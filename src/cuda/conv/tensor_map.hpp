@@ -1,4 +1,4 @@
-// TMA's descriptions of channels-last tensors, read 128 swizzled bytes of channels at a time.
+// TMA's descriptions of channels-last tensors, read a swizzled row of channels at a time.
 #pragma once
 
 #include <cuda.h>
@@ -9,7 +9,8 @@
 
 namespace convlite::cuda {
 
-/// Any strided tensor, read in boxes whose first axis is 128 swizzled bytes. What lies outside it reads as zeros.
+/// Any strided tensor, read in boxes whose first axis is 32, 64 or 128 swizzled bytes. What lies outside it reads as
+/// zeros.
 struct BoxMap {
   struct Axis {
     int64_t size;
@@ -26,7 +27,8 @@ struct BoxMap {
 /// Channels past the tensor's last, and pixels outside it, read as zeros.
 struct TensorMap {
   /// Loads take `rows` of the `grid_height` by `grid_width` positions of `window`, one picture after another.
-  TensorMap(const Operand& tensor, const ops::Window& window, int grid_height, int grid_width, int rows);
+  TensorMap(const Operand& tensor, const ops::Window& window, int grid_height, int grid_width, int rows,
+            int row_bytes = kRowBytes);
 
   /// Whether those are just consecutive pixels, for which a plain matrix is described.
   bool is_matrix() const { return is_matrix_; }
@@ -41,6 +43,7 @@ struct TensorMap {
   Corners y_;
   Corners x_;
   int rows_;
+  int row_bytes_;
   bool is_matrix_;
 };
 

@@ -5,16 +5,15 @@
 
 namespace convlite::cuda::ptx {
 
-/// Describes rows of 128 bytes in the 128-byte swizzle, which start at shared address 16·`start`. The swizzle follows
-/// the address, so a matrix may start at any row of a tile that is aligned to 1024 bytes.
-__device__ inline uint64_t describe_rows(uint32_t start) {
-  constexpr uint64_t kSwizzledRows = uint64_t{1} << 62 | uint64_t{1024 >> 4} << 32;
-  return kSwizzledRows | start;
+/// The upper half of a descriptor, for rows of 128, 64 or 32 bytes in the swizzle of that size.
+constexpr uint32_t swizzled_layout(int row_bytes) {
+  return (row_bytes == 128 ? 1U : row_bytes == 64 ? 2U : 3U) << 30 | 8 * row_bytes / 16;
 }
 
-/// The same for rows of 64 bytes, in the 64-byte swizzle.
-__device__ inline uint64_t describe_half_rows(uint32_t start) {
-  return uint64_t{2} << 62 | uint64_t{512 >> 4} << 32 | start;
+/// Describes swizzled rows that start at shared address 16·`start`. The swizzle follows the address, so a matrix may
+/// start at any row of a tile that is aligned to 1024 bytes.
+__device__ inline uint64_t describe_rows(uint32_t start, uint32_t layout = swizzled_layout(128)) {
+  return uint64_t{layout} << 32 | start;
 }
 
 /// Describes rows of 32 bytes that start 16 bytes apart, and so overlap.
