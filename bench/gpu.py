@@ -11,7 +11,7 @@ import convlite
 
 from . import int8, networks, zoo
 from .gpu_peers import open_peer
-from .results import Result, Row, checked_error
+from .results import Result, Row, WrongOutputError, checked_error
 
 PEERS = ("cudnn", "compile")
 ROWS = (
@@ -41,7 +41,7 @@ def measure(row: Row, peers: Sequence[str], rounds: int) -> list[Result]:
     else:
         model = convlite.load(zoo.onnx_file(row.network), device="cuda", precision=row.precision)
     checked = sorted({0, row.batch - 1})
-    outputs = [torch.from_dlpack(output)[checked].cpu().numpy() for output in model.run(x)]
+    outputs = [output[checked].cpu().numpy() for output in _repeated_outputs(model, x)]
     if row.precision == "int8":
         error = int8.checked_error(row.network, x[checked].cpu().numpy(), outputs)
     else:
@@ -66,6 +66,13 @@ def measure(row: Row, peers: Sequence[str], rounds: int) -> list[Result]:
             samples[name].append(timer())
     medians = {name: statistics.median(times) for name, times in samples.items()}
     return [Result(str(row), medians.pop("convlite"), medians, error)]
+
+
+def _repeated_outputs(model: convlite.Model, x: torch.Tensor) -> list[torch.Tensor]:
+    first, *others = ([torch.from_dlpack(output) for output in model.run(x)] for _ in range(CALLS_A_SAMPLE))
+    if not all(all(map(torch.equal, first, other)) for other in others):
+        raise WrongOutputError("two runs of one input gave different bits")
+    return first
 
 
 def device_microseconds(call: Call, capturable: bool) -> float:
