@@ -13,7 +13,6 @@ using BottleneckKernel = void (*)(BottleneckParameters);
 
 constexpr int kHopperSharedBytes = 227 << 10;
 constexpr int kMostStages = 16;
-constexpr int kMostLookaheadBytes = 160 << 10;
 constexpr int kFewestPixels = 6000;
 constexpr int kShortWork = 160 << 10;  // Multiplies a pixel.
 
@@ -109,8 +108,8 @@ double estimate(const Variant& v, const Parts& parts, const ConvShape& shape) {
   const double bytes = (s.weights_stay ? 0 : shape.depth() * s.weight_stage_bytes) + parts.tail_bytes() +
                        s.main_blocks * s.pixel_stage_bytes;
   const double shallowness = 1.0 / v.tail_stages + (s.weights_stay ? 0 : 1.0 / s.weight_stages) +
-                             (s.main_blocks > 1 ? 1.0 / s.pixel_stages : 0);
-  return ceil_div(s.tiles, s.clusters) * (alone * (0.6 + 0.4 * s.warpgroups) + bytes * 4e-6 + shallowness);
+                             (s.main_blocks > 1 ? 1.0 / (s.pixel_stages * s.taps_per_block) : 0);
+  return ceil_div(s.tiles, s.clusters) * (alone * (0.6 + 0.4 * s.warpgroups) + bytes * 2e-6 + shallowness);
 }
 
 std::vector<Variant> ranked_variants(const Parts& parts, const ConvShape& shape, int multiprocessors) {
@@ -212,13 +211,6 @@ BottleneckParameters describe(const Problem& problem, const Parts& parts, const 
       .slots = v.head.shared_bytes() + v.tail_stages * parts.tail_stage_bytes(),
       .warp_slots = parts.warp_slots(),
   };
-  const Operand& input = problem.input(ops::kInput);
-  const ops::WindowAxis& rows = parts.op.head.window.y;
-  const int64_t row_bytes = input.shape[3] * input.shape[1];
-  const int64_t tile_bytes = (ceil_div(v.head.rows(), v.head.grid_width) * rows.stride + rows.span()) * row_bytes;
-  const bool looks_ahead = v.head.pixel_stages < v.head.main_blocks && input.pixel_pitch() == input.shape[1] &&
-                           tile_bytes <= kMostLookaheadBytes;
-  p.lookahead = {nullptr, input.shape.count(), row_bytes, int(input.shape[2]), looks_ahead ? int(tile_bytes) : 0};
   int lines = p.slots + 4 * v.head.warpgroups * p.warp_slots * WideSlot::kBytes;
   for (int index = 0; index < Part::kParts; ++index) {
     const std::optional<Problem>& part = parts.problems[index];
@@ -244,7 +236,6 @@ Launch prepare(const Problem& problem, Workshop& workshop) {
   const auto run = [=, reduces = parts.op.reduction.has_value()](const Call& call) {
     BottleneckParameters p = *fixed;
     p.head = head.bound(call);
-    p.lookahead.input = call.input<char>(ops::kInput);
     p.shortcut = call.input<uint8_t>(Bottleneck::kShortcut);
     p.wide = call.output<uint8_t>();
     p.narrow = reduces ? call.output<uint8_t>(1) : nullptr;

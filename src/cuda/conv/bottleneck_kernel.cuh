@@ -44,14 +44,6 @@ struct BottleneckParameters {
   Divisor kept_stride;
   int kept_height;
   int kept_width;
-  /// A ring shorter than a tile would wait for device memory, so the next tile's rows of the input are sent for early.
-  struct {
-    const char* input;
-    int64_t bytes;
-    int64_t row_bytes;
-    int height;
-    int tile_bytes;  ///< Zero if that is not needed.
-  } lookahead;
   int slots;  ///< Where shared memory has `warp_slots` for each warp.
   int warp_slots;
 };
@@ -72,24 +64,11 @@ struct BottleneckRegisters {
   int multiplying;
 };
 
-__device__ inline void prefetch_input(const BottleneckParameters& p, int first_pixel) {
-  constexpr int kPart = 16 << 10;
-  const PixelGrid::Position at = p.head.grid.position(first_pixel);
-  const PixelSource& source = p.head.sources[0];
-  int64_t offset = (at.image * int64_t(p.lookahead.height) + max(at.y * source.stride_y + source.origin_y, 0)) *
-                   p.lookahead.row_bytes;
-  const int64_t end = min(offset + p.lookahead.tile_bytes, p.lookahead.bytes);
-#pragma unroll 1
-  for (; offset < end; offset += kPart)
-    ptx::prefetch_to_l2(p.lookahead.input + offset, int(min(end - offset, int64_t{kPart})));
-}
-
 template <int kMiddle, int kNarrow>
 __device__ void load_tail_filters(const BottleneckParameters& p, const HopperShare<kMiddle>& share) {
   using Parameters = BottleneckParameters;
   Ring ring(p.tail_ring, share.shared);
   for (int index = share.first_tile; index < p.head.tiles; index += p.head.tile_step) {
-    if (index + p.head.tile_step < p.head.tiles) prefetch_input(p, share.tile_at(index + p.head.tile_step).first_pixel);
     const char* source = p.tail_filters;
     const auto load = [&](int bytes) {
       ptx::load_bytes(ring.data(), source, bytes, ring.claim(bytes));

@@ -14,8 +14,8 @@ HopperKernel kernel_for(DType dtype, int columns) {
 
 Launch prepare(const Problem& problem, Workshop& workshop) {
   const ConvShape shape = *ConvShape::of(problem);
-  const std::vector<HopperSchedule> schedules = hopper_schedules(
-      shape, card(workshop.place.index), std::getenv("CVL_WIDE") ? kRowBytes : fewest_pixel_bytes(shape));
+  const std::vector<HopperSchedule> schedules =
+      hopper_schedules(shape, card(workshop.place.index), fewest_pixel_bytes(shape));
   const HopperSchedule& s = schedules[workshop.choose(schedules.size())];
   const HopperLaunch parameters(problem, shape, s, workshop);
   const HopperKernel kernel = kernel_for(shape.dtype, s.columns);

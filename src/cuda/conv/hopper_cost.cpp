@@ -9,7 +9,7 @@ namespace {
 // schedules, so a constant also carries what the model leaves out.
 constexpr double kLaunch = 0.849;
 constexpr double kStepPerColumn = 0.000275;  // A warpgroup's wgmma, where the tensor cores are the limit.
-constexpr double kStepPixels = 0.0111;       // Its reading of 64 pixels, where shared memory is.
+constexpr double kStepPixels = 0.013;        // Its reading of 64 pixels, where shared memory is.
 constexpr double kFloatProducts = 3.36;      // A factor.
 constexpr double kFloatSplit = 0.0635;       // A step.
 constexpr double kTap = 0.0512;
@@ -23,7 +23,7 @@ constexpr double kIssueShare = 0.167;        // The part of a warp's time in whi
 constexpr double kPixelLatency = 0.472;
 constexpr double kWeightLatency = 1.06;
 constexpr double kPixelByte = 1.23e-05;
-constexpr double kWeightByte = 6.42e-06;
+constexpr double kWeightByte = 4e-06;
 constexpr double kMemoryByte = 3.01e-07;
 constexpr double kExchange = 0.254;
 constexpr double kExchangedPiece = 0.088;
@@ -79,9 +79,11 @@ double estimate_microseconds(const HopperSchedule& s, const ConvShape& shape, co
   const double elements =
       double(shape.images) * shape.height * shape.width * shape.channels * shape.groups +
       double(shape.pixels()) * (shape.groups * shape.filters * (shape.has_residual ? 2 : 1) + shape.side_channels);
-  const double body =
-      overlap(turns * alone, tiles * multiply, tiles * load, tiles * warpgroups * (finish + issue) * kIssueShare,
-              elements * shape.element_bytes() * kMemoryByte);
+  // A block's own time already holds its use of the multiprocessor, which counts again only where blocks share it.
+  const double shared_tiles = neighbours > 1 ? tiles : 0;
+  const double body = overlap(turns * alone, shared_tiles * multiply, shared_tiles * load,
+                              shared_tiles * warpgroups * (finish + issue) * kIssueShare,
+                              elements * shape.element_bytes() * kMemoryByte);
 
   const double exchange =
       s.split > 1 ? kExchange + s.split * (neighbours * s.finished_bands() * kExchangedPiece + kExchangeRank) : 0;

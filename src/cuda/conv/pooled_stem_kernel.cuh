@@ -121,7 +121,6 @@ class PooledStemBlock {
     for (int y = 0; y < rows; ++y) {
       Batch next;
       load(next, y + 1 < rows);
-      prefetch(y + 2 < rows);
       Sum sums[kSums];
       multiply(sums, 2 * y + 1, top);
 #pragma unroll
@@ -168,14 +167,6 @@ class PooledStemBlock {
     }
     row_ += 4;
     source_ += 4 * p_.row_stride;
-  }
-
-  /// Sends the next batch on its way to L2. Eight lanes share its rows and colours out.
-  __device__ __forceinline__ void prefetch(bool is_needed) const {
-    const int row = threadIdx.x % 2;
-    const int colour = threadIdx.x / 2 % 4;
-    if (is_needed && colour < kColours && p_.rows.holds(row_ + row) && has_column_[0])
-      ptx::prefetch_line(source_ + row * p_.row_stride + colour * p_.batch_offsets[0][1]);
   }
 
   __device__ __forceinline__ void stage(const Batch& v, int index) const {

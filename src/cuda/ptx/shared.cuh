@@ -63,8 +63,6 @@ __device__ inline void store_global_if(bool condition, void* target, uint4 v) {
                : "memory");
 }
 
-__device__ inline void prefetch_line(const void* source) { asm volatile("prefetch.global.L2 [%0];" ::"l"(source)); }
-
 __device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 /// Waits until at most `kPending` of this thread's committed groups are unfinished.
