@@ -49,7 +49,7 @@ void lay_out_memory(HopperSchedule& s, const ConvShape& shape) {
   s.pixel_stages = kGatheringTeams + 2;
   s.weight_stages = kWeightBytes / s.weight_stage_bytes;
   s.weights_stay = s.blocks_per_rank <= s.weight_stages && (s.clusters == s.tiles || s.clusters % s.column_tiles == 0);
-  s.residual_bytes = s.finished_bands() * shape.band_staging_bytes();
+  s.residual_bytes = s.finished_bands() * shape.staging_bytes();
   s.partial_sum_bytes = s.split > 1 ? s.finished_bands() * s.split * kPartialSumBytes : 0;
 }
 
