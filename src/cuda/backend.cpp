@@ -30,7 +30,7 @@ int usable_capability(const Card& card) {
 }
 
 std::vector<Kernel> kernels_for(int capability) {
-  std::vector<Kernel> kernels{kDepthwiseConv, kStemConv};
+  std::vector<Kernel> kernels{kDepthwiseConv, kStemConv, kLonePixelConv};
   if (capability == kHopper) kernels.insert(kernels.begin(), kPooledStemConv);
   if (capability == kHopper)
     kernels.insert(kernels.end(), {kInPlaceConv, kHopperConv, kBottleneckConv, kDeformableConv, kFilterGradientKernel});

@@ -11,6 +11,8 @@ extern const Kernel kDepthwiseConv;
 extern const Kernel kPooledStemConv;
 /// Up to four channels, read in any layout.
 extern const Kernel kStemConv;
+/// Constant pointwise filters on a single pixel.
+extern const Kernel kLonePixelConv;
 /// wgmma and TMA; for compute capability 9.0 only.
 extern const Kernel kHopperConv;
 /// `Bottleneck`, for compute capability 9.0 only.

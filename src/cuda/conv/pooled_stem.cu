@@ -41,12 +41,10 @@ bool accepts(const Problem& problem) {
     return conv.stride == 2 && conv.dilation == 1 && conv.size <= 7 && pool.size == 3 && pool.pad_begin >= 0 &&
            pool.pad_begin <= 1;
   };
-  const auto is_fixed = [&](int index) { return !problem.input(index) || problem.input(index).constant; };
   const ops::Window pool = pool_of(problem.op)->window;
   return shape.channels == kColours && shape.filters * shape.element_bytes() % kVectorAlignment == 0 &&
          suits(shape.conv.window.y, pool.y) && suits(shape.conv.window.x, pool.x) && pool.y.pad_end <= 1 &&
-         pool.x.pad_end <= 1 && is_fixed(ops::kWeight) && is_fixed(ops::kScale) && is_fixed(ops::kBias) &&
-         keeps_order(problem, shape);
+         pool.x.pad_end <= 1 && shape.has_constant_coefficients && keeps_order(problem, shape);
 }
 
 /// As `PooledStemParameters::weights`, with a float layer's scale folded in.

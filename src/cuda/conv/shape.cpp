@@ -36,6 +36,7 @@ std::optional<ConvShape> ConvShape::of(const Problem& problem) {
   }
   if (problem.input(ops::kWeight).shape.count() / y.shape[1] > kLimit) return std::nullopt;
 
+  const auto is_fixed = [&](int index) { return !problem.input(index) || problem.input(index).constant; };
   ConvShape shape{.conv = *conv,
                   .dtype = is_half(x.dtype) ? x.dtype : y.dtype,
                   .images = int(x.shape[0]),
@@ -48,14 +49,14 @@ std::optional<ConvShape> ConvShape::of(const Problem& problem) {
                   .filters = int(y.shape[1] / conv->groups),
                   .has_residual = bool(problem.input(ops::kResidual)),
                   .has_constant_weights = bool(problem.input(ops::kWeight).constant),
+                  .has_constant_coefficients = is_fixed(ops::kWeight) && is_fixed(ops::kScale) && is_fixed(ops::kBias),
                   .is_pooled = is_pooled};
   if (const ops::IntegerConv* integer = integer_conv_of(problem.op)) {
-    const auto is_fixed = [&](int index) { return !problem.input(index) || problem.input(index).constant; };
     shape.integer = *integer;
     shape.dtype = is_float(x.dtype) ? DType::U8 : x.dtype;
     shape.has_usual_integers = shape.dtype == DType::U8 &&
                                (!integer->residual || integer->residual->dtype == DType::U8) && !is_half(y.dtype) &&
-                               is_fixed(ops::kWeight) && is_fixed(ops::kScale) && is_fixed(ops::kBias);
+                               shape.has_constant_coefficients;
   }
   if (const auto* projected = problem.op.as<ProjectedConv>()) {
     const Shape& side = problem.input(ProjectedConv::kSideInput).shape;

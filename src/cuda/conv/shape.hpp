@@ -44,6 +44,7 @@ struct ConvShape {
   int side_width = 0;
   bool has_residual = false;
   bool has_constant_weights = false;
+  bool has_constant_coefficients = false;  ///< The weights, and the scale and bias if there are any.
   /// For an `IntegerConv`: unsigned inputs, constant coefficients, and a result of 8 or 32 bits.
   bool has_usual_integers = false;
   bool is_pooled = false;  ///< The output sizes are those before the pool.

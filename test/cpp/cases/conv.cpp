@@ -76,6 +76,7 @@ Cases make_cases() {
   add("pointwise_many_tiles", {{3, 24, 121, 97}, 40, {}, 1, relu_last, true});
   add("pointwise_strided", {{2, 72, 13, 14}, 96, Window::square(1, 2)});
   add("dense_layer", {{3, 520, 1, 1}, 100});
+  add("lone_pixel", {{1, 2309, 1, 1}, 75, {}, 1, mish, true});
   add("three_small", {{1, 16, 5, 7}, 24, three});
   add("three_deep", {{1, 264, 7, 7}, 72, three, 1, relu_last, true});
   add("three_batch", {{3, 72, 14, 13}, 136, three, 1, mish});
