@@ -193,12 +193,16 @@ __global__ void __launch_bounds__(kBlockSize, 2) fold_kernel(const __grid_consta
 }
 
 constexpr int kFoldedPlanes = 4;
+constexpr int kFoldedTaps = 9;
+/// A small block is replaced sooner, which keeps more loads in flight.
+constexpr int kFoldThreads = kBlockSize / 2;
 
-/// The same where channels are not vectors. Such loads are narrow, so many must be in flight.
-template <class T>
-__global__ void __launch_bounds__(kBlockSize, sizeof(T) < 8 ? 4 : 2)
+/// The same where channels are not vectors. Such loads are narrow, so many must be in flight: a patch of
+/// `kRows` rows of taps, which must be whole rows if they are several.
+template <class T, int kRows>
+__global__ void __launch_bounds__(kFoldThreads, sizeof(T) < 8 ? 6 : 4)
     fold_planes_kernel(const __grid_constant__ Folding<T> p) {
-  constexpr int kInFlight = 9;
+  constexpr int kColumns = kFoldedTaps / kRows;
   const Pixel pixel = p.grid.at(thread_number());
   const T* planes[kFoldedPlanes];
 #pragma unroll
@@ -214,24 +218,25 @@ __global__ void __launch_bounds__(kBlockSize, sizeof(T) < 8 ? 4 : 2)
           FoldedSum<T>(load_if(i < pixel.lanes, p.start.at(pixel, pixel.y, pixel.x) + i * p.start.channels.stride));
   }
 #pragma unroll 1
-  for (int u = 0, v = 0; u < p.y.size;) {
-    T taps[kInFlight][kFoldedPlanes];
+  for (int u = 0; u < p.y.size; u += kRows) {
+#pragma unroll 1
+    for (int v = 0; v < p.x.size; v += kColumns) {
+      T taps[kFoldedTaps][kFoldedPlanes];
 #pragma unroll
-    for (auto& tap : taps) {
-      int64_t row = 0;
-      int64_t column = 0;
-      const bool has_row = p.y.find(pixel.y, u, row);
-      const bool has_column = p.x.find(pixel.x, v, column);
+      for (int k = 0; k < kFoldedTaps; ++k) {
+        int64_t row = 0;
+        int64_t column = 0;
+        const bool has_row = p.y.find(pixel.y, u + k / kColumns, row);
+        const bool has_column = p.x.find(pixel.x, v + k % kColumns, column);
 #pragma unroll
-      for (int i = 0; i < kFoldedPlanes; ++i) tap[i] = load_if(has_row && has_column, planes[i] + (row + column));
-      const bool ends_row = ++v == p.x.size;
-      u += int(ends_row);
-      v = ends_row ? 0 : v;
-    }
+        for (int i = 0; i < kFoldedPlanes; ++i) taps[k][i] = load_if(has_row && has_column, planes[i] + (row + column));
+      }
 #pragma unroll
-    for (const auto& tap : taps) {
+      for (const auto& tap : taps) {
 #pragma unroll
-      for (int i = 0; i < kFoldedPlanes; ++i) sums[i] += FoldedSum<T>(tap[i]);
+        for (int i = 0; i < kFoldedPlanes; ++i) sums[i] += FoldedSum<T>(tap[i]);
+      }
+      if constexpr (kRows > 1) break;
     }
   }
 #pragma unroll
@@ -256,7 +261,10 @@ Launch prepare_fold(const Problem& problem) {
   const Operand windows = picture(taps, {4, 5});
   const bool vectors =
       Picture<T>(windows).channels.vector && Picture<T>(picture(taps, {2, 3})).channels.vector && windows.shape[1] > 1;
-  const auto kernel = vectors ? fold_kernel<T> : fold_planes_kernel<T>;
+  auto kernel = vectors ? fold_kernel<T> : fold_planes_kernel<T, 1>;
+  if constexpr (std::is_same_v<FoldedSum<T>, float>) {
+    if (!vectors && op.window.x.size <= kFoldedTaps / 3) kernel = fold_planes_kernel<T, 3>;
+  }
   const Folding<T> prepared{
       Picture<T>(windows),
       Picture<T>(problem.input(Fold::kStart) ? picture(problem.input(Fold::kStart), {2, 3}) : output),
@@ -269,7 +277,7 @@ Launch prepare_fold(const Problem& problem) {
     parameters.taps.data = static_cast<T*>(call.inputs[Fold::kTaps]);
     parameters.start.data = static_cast<T*>(call.inputs[Fold::kStart]);
     parameters.output.data = call.output<T>();
-    launch(call.stream, kernel, thread_for_each(prepared.grid.count()), parameters);
+    launch(call.stream, kernel, {unsigned(ceil_div(prepared.grid.count(), kFoldThreads)), kFoldThreads}, parameters);
   }};
 }
 

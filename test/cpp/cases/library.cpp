@@ -21,7 +21,9 @@ Values fold(Maker& make, DType dtype, const Shape& order) {
       build::transpose(make.graph, make.input(make.random({dtype, shape.permuted(order)}, 0, 100)), back);
   const Value start = make.input(make.random({dtype, {8, 11, 9, 7}}, 0, 100));
   return {make.graph.add(ops::Fold{kLopsided, 7, 12}, {taps}),
-          make.graph.add(ops::Fold{kLopsided, 9, 7, true}, {taps, start})};
+          make.graph.add(ops::Fold{kLopsided, 9, 7, true}, {taps, start}),
+          make.graph.add(ops::Fold{{kLopsided.x, kLopsided.y}, 12, 7},
+                         {build::transpose(make.graph, taps, {0, 1, 3, 2, 5, 4})})};
 }
 
 Values unfold(Maker& make, DType dtype) {
