@@ -55,7 +55,10 @@ class CudaStream final : public KernelStream {
   }
 
   void submit(const KernelCall& call) override {
-    const CardScope scope(index_);
+    // A launch needs nothing of a scope but the card, and the rest is a noticeable part of a tiny call.
+    int current = -1;
+    std::optional<CardScope> scope;
+    if (cudaGetDevice(&current) != cudaSuccess || current != index_) scope.emplace(index_);
     std::array<cudaLaunchAttribute, 2> attributes{};
     unsigned count = 0;
     if (overlap_) {
