@@ -17,7 +17,7 @@ struct alignas(16) Entry {
   }
 };
 
-/// A line is sorted in runs, of which only the best `count` entries are kept. Pairs of runs merge until one is left.
+/// A line is sorted in runs, of which only the best `count` entries are kept. Runs merge until one is left.
 /// Lines are padded to a power of two of runs with entries that come last.
 struct Ranking {
   AnyArray input;
@@ -26,6 +26,7 @@ struct Ranking {
   int64_t count;
   int64_t runs;  ///< In each line, before this launch.
   int64_t kept;  ///< Of each run, likewise.
+  int ways;      ///< The runs that merge into one, a power of two up to a warp's size.
   const Entry* from;
   Entry* to;  ///< Null in the last launch.
   Walk walk;
@@ -99,16 +100,21 @@ __global__ void __launch_bounds__(kLongestRun / 2) sort_runs_kernel(const __grid
   for (int i = thread; i < size; i += size / 2) p.emit(blockIdx.x, i, p.kept, entries[i]);
 }
 
-/// An entry's new rank is its old one, plus the number of entries in the other run that precede it.
+/// The threads that share an entry: one for each other run, and a spare one to make a power of two.
+__host__ __device__ int searchers(int ways) { return ways == 2 ? 1 : ways; }
+
+/// An entry's new rank is its old one, plus the number of entries in the other runs that precede it.
 __global__ void __launch_bounds__(kBlockSize) merge_runs_kernel(const __grid_constant__ Ranking p) {
-  const int64_t number = thread_number();
+  const int team = searchers(p.ways);
+  const int member = int(threadIdx.x) & (team - 1);
+  const int64_t number = thread_number() >> (__ffs(team) - 1);
   const int64_t run = number / p.kept;
+  const bool exists = run < p.runs * p.walk.lines.count;
   ptx::join_chain();
-  if (run >= p.runs * p.walk.lines.count) return;
-  const Entry entry = p.from[number];
-  const Entry* other = p.from + (run ^ 1) * p.kept;
+  const Entry entry = p.from[exists ? number : 0];
+  const Entry* other = p.from + (run ^ (member + 1)) * p.kept;
   int64_t low = 0;
-  for (int64_t high = p.kept; low < high;) {
+  for (int64_t high = exists && member + 1 < p.ways ? p.kept : 0; low < high;) {
     const int64_t middle = (low + high) / 2;
     if (other[middle].precedes(entry)) {
       low = middle + 1;
@@ -116,18 +122,24 @@ __global__ void __launch_bounds__(kBlockSize) merge_runs_kernel(const __grid_con
       high = middle;
     }
   }
-  p.emit(run / 2, number - run * p.kept + low, std::min(2 * p.kept, p.count), entry);
+  for (int mask = 1; mask < team; mask *= 2) low += __shfl_xor_sync(~0U, low, mask);
+  if (exists && member == 0)
+    p.emit(run / p.ways, number - run * p.kept + low, std::min(p.ways * p.kept, p.count), entry);
 }
 
 }  // namespace
 
 Launch prepare_ranking(const ops::TopK& op, const Operand& input, const Operand& result) {
   constexpr int64_t kLongestWalk = 4096;
+  constexpr int64_t kFewEntries = 1 << 14;
   const Walk walk(input, result, op.axis);
   const int64_t padded = std::max<int64_t>(int64_t(std::bit_ceil(uint64_t(walk.length))), 2 * kWarpSize);
-  const int64_t run_length = std::min<int64_t>(padded, kLongestRun);
+  // Where there are few entries, more threads doing more work in fewer launches finish sooner.
+  const bool is_small = walk.lines.count * padded <= kFewEntries;
+  const int64_t run_length = std::min<int64_t>(padded, is_small ? kLongestRun / 4 : kLongestRun);
+  const int64_t most_ways = is_small ? kWarpSize : 2;
   const Ranking prepared{{nullptr, input.dtype},         nullptr, op.largest, op.count, padded / run_length,
-                         std::min(run_length, op.count), nullptr, nullptr,    walk};
+                         std::min(run_length, op.count), 0,       nullptr,    nullptr,  walk};
   const bool walks = op.count == 1 && walk.length <= kLongestWalk;
   const int64_t buffer_entries = walks || prepared.runs == 1 ? 0 : walk.lines.count * prepared.runs * prepared.kept;
   const auto run = [=](const Call& call) {
@@ -138,10 +150,12 @@ Launch prepare_ranking(const ops::TopK& op, const Operand& input, const Operand&
     auto* const buffers = static_cast<Entry*>(call.scratch);
     p.to = p.runs > 1 ? buffers : nullptr;
     launch(call.stream, sort_runs_kernel, {unsigned(walk.lines.count * p.runs), unsigned(run_length / 2)}, p);
-    for (; p.runs > 1; p.runs /= 2, p.kept = std::min(2 * p.kept, p.count)) {
+    for (; p.runs > 1; p.runs /= p.ways, p.kept = std::min(p.ways * p.kept, p.count)) {
+      p.ways = int(std::min(p.runs, most_ways));
       p.from = p.to;
-      p.to = p.runs == 2 ? nullptr : p.from == buffers ? buffers + buffer_entries : buffers;
-      launch(call.stream, merge_runs_kernel, thread_for_each(walk.lines.count * p.runs * p.kept), p);
+      p.to = p.runs == p.ways ? nullptr : p.from == buffers ? buffers + buffer_entries : buffers;
+      launch(call.stream, merge_runs_kernel, thread_for_each(walk.lines.count * p.runs * p.kept * searchers(p.ways)),
+             p);
     }
   };
   return {run, 2 * buffer_entries * sizeof(Entry)};
