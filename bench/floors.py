@@ -34,7 +34,8 @@ def _problem(name: str, precision: str | None) -> tuple[convlite.Model, NDArray[
     darknet = zoo.data_folder() / "darknet" / f"{name}.cfg"
     model = convlite.load(darknet if darknet.exists() else zoo.onnx_file(name), "cuda", precision)
     if name in trained.TRAINED:
-        return model, *trained.trained_feeds(zoo.data_folder(), name)[0].values()
+        (picture,) = trained.trained_feeds(zoo.data_folder(), name)[0].values()
+        return model, picture
     return model, np.random.default_rng(0).random([size or 1 for size in model.inputs[0].shape or ()], np.float32)
 
 
