@@ -98,12 +98,11 @@ struct HopperShare {
   int end_block;
 };
 
-/// The block must meet after this. `pixel_loaders` threads arrive for each stage of pixels.
+/// The block must meet after this.
 template <int kColumns>
-__device__ void init_rings(const HopperShare<kColumns>& share, int pixel_loaders = 1) {
+__device__ void init_rings(const HopperShare<kColumns>& share) {
   if (threadIdx.x >= kBarrierBytes / kBarrierPairBytes) return;
-  Ring::init_pair(share.shared + threadIdx.x * kBarrierPairBytes, share.p.multiplying_warps,
-                  threadIdx.x < share.p.pixel_ring.stages ? pixel_loaders : 1);
+  Ring::init_pair(share.shared + threadIdx.x * kBarrierPairBytes, share.p.multiplying_warps);
   ptx::publish_barriers();
 }
 

@@ -136,8 +136,8 @@ Cases make_cases() {
       of_kind(Conv::Kind::Deformable,
               {.input = {2, 192, 6, 7}, .filters = 80, .window = halving, .groups = 2, .offset_groups = 3}));
   add("deformable_wide",
-      of_kind(Conv::Kind::Deformable, {.input = {1, 16, 13, 11}, .filters = 264, .window = three, .residual = true}));
-  add("deformable_many_tiles", of_kind(Conv::Kind::Deformable, {{2, 8, 97, 93}, 8, Window::square(2)}));
+      of_kind(Conv::Kind::Deformable, {.input = {1, 16, 13, 11}, .filters = 200, .window = three, .residual = true}));
+  add("deformable_many_tiles", of_kind(Conv::Kind::Deformable, {{2, 8, 67, 69}, 200, Window::square(2)}));
   add("deformable_odd",
       of_kind(Conv::Kind::Deformable,
               {.input = {3, 6, 8, 8}, .filters = 4, .window = three, .groups = 2, .offset_groups = 3}));
