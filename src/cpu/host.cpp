@@ -84,13 +84,4 @@ int64_t level2_bytes() {
   return int64_t{512} << 10;
 }
 
-int64_t level3_bytes() {
-#ifdef _SC_LEVEL3_CACHE_SIZE
-  // Virtual machines trap the instruction that this takes.
-  static const int64_t bytes = sysconf(_SC_LEVEL3_CACHE_SIZE);
-  if (bytes > 0) return bytes;
-#endif
-  return int64_t{32} << 20;
-}
-
 }  // namespace convlite::cpu

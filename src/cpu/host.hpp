@@ -22,7 +22,5 @@ std::optional<int> quota_in_cores(const std::string& root = "");
 
 /// The size of one core's second-level cache.
 int64_t level2_bytes();
-/// The size of the cache that cores share.
-int64_t level3_bytes();
 
 }  // namespace convlite::cpu

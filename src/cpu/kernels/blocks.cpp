@@ -1,7 +1,5 @@
 #include "cpu/kernels/blocks.hpp"
 
-#include "cpu/host.hpp"
-
 namespace convlite::cpu {
 namespace {
 
@@ -60,7 +58,9 @@ void gather_transposed(const Routines& simd, const Block& from, Sink to, Extent 
 bool streams_output(const Problem& problem, const Workshop& workshop) {
   const Operand& out = problem.output();
   if (byte_size(out.dtype) != sizeof(float) || out.alignment % sizeof(float) != 0) return false;
-  const bool is_large = byte_size(out.dtype, out.shape.count()) > level3_bytes();
+  // Systems report the shared caches of a whole socket, of which a few cores get about this much at best.
+  constexpr int64_t kMostCachedBytes = int64_t{32} << 20;
+  const bool is_large = byte_size(out.dtype, out.shape.count()) > kMostCachedBytes;
   return is_large == (workshop.choose(2) == 0);
 }
 
@@ -126,7 +126,7 @@ Source Staged::read(const Routines& simd, const Block& block, Extent extent) {
   return {buffer_, repeats ? 0 : extent.columns};
 }
 
-BlockLoop::BlockLoop(const Problem& problem, const Workshop& workshop, int64_t cycles)
+BlockLoop::BlockLoop(const Problem& problem, const Workshop& workshop, int64_t cycles, int64_t most_transposed)
     : operands_(1 + int(problem.inputs.size())), shape_(problem.output().shape) {
   for (int i = 0; i < operands_; ++i) {
     const Operand& operand = i == 0 ? problem.output() : problem.input(i - 1);
@@ -159,14 +159,17 @@ BlockLoop::BlockLoop(const Problem& problem, const Workshop& workshop, int64_t c
 
   constexpr int64_t kSquare = 64;
   const int64_t least_rows = transposes ? std::min(kSquare, shape_[row_axis_]) : 1;
+  const int64_t capacity = transposes ? most_transposed : Staged::kCapacity;
   block_ = Shape::filled(shape_.rank(), 1);
-  block_[last] = std::min(shape_[last], Staged::kCapacity / least_rows / kSquare * kSquare);
-  block_[row_axis_] = std::min(shape_[row_axis_], Staged::kCapacity / block_[last]);
+  block_[last] = std::min(shape_[last], capacity / least_rows / kSquare * kSquare);
+  block_[row_axis_] = std::min(shape_[row_axis_], capacity / block_[last]);
   grid_ = shape_;
   for (int axis = 0; axis <= last; ++axis) grid_[axis] = ceil_div(shape_[axis], block_[axis]);
   constexpr int64_t kBlockOverhead = 100;
+  constexpr int64_t kSlowCycles = 10;
   block_cycles_ = kBlockOverhead + block_[row_axis_] * ceil_div(block_[last], 16) * (transposes ? cycles + 8 : cycles);
-  streams_ = strides_[0][last] == 1 && streams_output(problem, workshop);
+  // Slower loops fetch their output while they compute, and a second pass would only add to them.
+  streams_ = strides_[0][last] == 1 && !transposes && cycles < kSlowCycles && streams_output(problem, workshop);
 }
 
 Extent BlockLoop::locate(const Call& call, int64_t index, Blocks& blocks) const {

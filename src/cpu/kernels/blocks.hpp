@@ -65,11 +65,11 @@ class Staged {
 class BlockLoop {
  public:
   static constexpr int kMaxOperands = 6;
-  /// The output's block, then the inputs'. None has more than `Staged::kCapacity` elements.
+  /// The output's block, then the inputs'. None has more than `Staged::kCapacity` elements, unless asked.
   using Blocks = std::array<Block, kMaxOperands>;
 
-  /// `cycles` is the rough cost of 16 elements.
-  BlockLoop(const Problem& problem, const Workshop& workshop, int64_t cycles);
+  /// `cycles` is the rough cost of 16 elements. Blocks that are transposed have up to `most_transposed`.
+  BlockLoop(const Problem& problem, const Workshop& workshop, int64_t cycles, int64_t most_transposed);
 
   template <class Body>
   void run(const Machine& machine, const Call& call, const Body& body) const {
@@ -103,8 +103,10 @@ class BlockLoop {
 
 /// A launch that calls `body(simd, blocks, extent)` on all of an element-wise problem.
 template <class Body>
-Launch launch_blocks(const Problem& problem, const Workshop& workshop, int64_t cycles, Body body) {
-  return {[machine = machine_of(workshop), loop = BlockLoop(problem, workshop, cycles), body](const Call& call) {
+Launch launch_blocks(const Problem& problem, const Workshop& workshop, int64_t cycles, Body body,
+                     int64_t most_transposed = Staged::kCapacity) {
+  return {[machine = machine_of(workshop), loop = BlockLoop(problem, workshop, cycles, most_transposed),
+           body](const Call& call) {
     loop.run(machine, call,
              [&](const BlockLoop::Blocks& blocks, Extent extent) { body(machine.simd, blocks, extent); });
   }};

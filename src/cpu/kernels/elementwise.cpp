@@ -35,6 +35,21 @@ void copy_block(const Routines& simd, const Blocks& blocks, Extent extent) {
   });
 }
 
+/// Nothing is staged, so a large transposition can take runs that are long enough for memory to serve quickly.
+Launch prepare_copy(const Problem& problem, Workshop& workshop) {
+  constexpr int64_t kLarge = int64_t{1} << 20;
+  const auto body = [streams = streams_output(problem, workshop)](const Routines& simd, const Blocks& blocks,
+                                                                  Extent extent) {
+    const Block& to = blocks[0];
+    const Block& from = blocks[1];
+    if (!streams || to.step != 1 || from.pitch != 1 || from.step < simd.lanes || extent.columns < simd.lanes)
+      return copy_block(simd, blocks, extent);
+    simd.transpose(from.row<const float>(0), from.step, {to.row<float>(0), to.pitch}, extent, true);
+  };
+  return launch_blocks(problem, workshop, kLight, body,
+                       Staged::kCapacity * (problem.output().shape.count() >= kLarge ? 4 : 1));
+}
+
 /// Whether going through float32 rounds no more than once.
 bool casts_through_f32(DType from, DType to) {
   if (bit_width(from) < 8) return false;
@@ -113,7 +128,7 @@ const Kernel kCopyKernel{
           return problem.op.as<ops::Copy>() != nullptr && problem.input(0).dtype == dtype && bit_width(dtype) >= 8;
         },
     .format = nullptr,
-    .prepare = prepare_plain<copy_block, kLight>,
+    .prepare = prepare_copy,
 };
 
 const Kernel kCastKernel{

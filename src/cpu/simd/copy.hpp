@@ -33,14 +33,18 @@ HWY_INLINE void transpose_square(Vector (&rows)[kLanes]) {
   }
 }
 
-/// For an input whose pitch is one. No processor follows so many rows by itself, so each is fetched ahead.
-inline void transpose(const float* in, int64_t step, Sink out, Extent extent) {
+/// No processor follows so many rows by itself, so the squares go along the longer side, and fetch ahead on it.
+inline void transpose(const float* in, int64_t step, Sink out, Extent extent, bool streams) {
   constexpr int64_t kAhead = 64;
-  for (int64_t row = 0; row < extent.rows; row += kLanes) {
-    const int64_t height = extent.rows - row;
-    const Part down(height);
-    for (int64_t column = 0; column < extent.columns; column += kLanes) {
+  const bool is_tall = extent.rows > extent.columns;
+  streams = streams && is_aligned(out.data) && out.pitch % kLanes == 0 && extent.columns % kLanes == 0;
+  for (int64_t outer = 0; outer < std::min(extent.rows, extent.columns); outer += kLanes) {
+    for (int64_t inner = 0; inner < std::max(extent.rows, extent.columns); inner += kLanes) {
+      const int64_t row = is_tall ? inner : outer;
+      const int64_t column = is_tall ? outer : inner;
+      const int64_t height = extent.rows - row;
       const int64_t width = extent.columns - column;
+      const Part down(height);
       const Part across(width);
       const float* from = in + column * step + row;
       float* to = out.data + row * out.pitch + column;
@@ -53,8 +57,8 @@ inline void transpose(const float* in, int64_t step, Sink out, Extent extent) {
       transpose_square(square);
       CONVLITE_UNROLL for (int i = 0; i < kLanes; ++i, to += out.pitch) {
         if (i == height) break;
-        __builtin_prefetch(to + kAhead, 1, 2);
-        across.store(square[i], to);
+        if (!streams && !is_tall) __builtin_prefetch(to + kAhead, 1, 2);
+        streams ? hn::Stream(square[i], Floats(), to) : across.store(square[i], to);
       }
     }
   }
@@ -89,7 +93,7 @@ inline void copy(Source in, int64_t step, Sink out, Extent extent) {
     });
   }
   const bool fills_squares = std::min(extent.rows, extent.columns) > kLanes / 4;
-  in.pitch == 1 && fills_squares ? transpose(in.data, step, out, extent) : copy_scalars(in, step, out, extent);
+  in.pitch == 1 && fills_squares ? transpose(in.data, step, out, extent, false) : copy_scalars(in, step, out, extent);
 }
 
 inline void stream(Source in, Sink out, Extent extent, const float* ahead) {

@@ -230,6 +230,8 @@ struct Routines {
   CopyRows copy;
   /// Copies to memory without fetching it or keeping it in cache. As many floats from `ahead` on are fetched meanwhile.
   void (*stream)(Source in, Sink out, Extent extent, const float* ahead);
+  /// As `copy` for an input whose pitch is one. It may write as `stream` does.
+  void (*transpose)(const float* in, int64_t step, Sink out, Extent extent, bool streams);
   /// Between four rows of `count` bytes, and words that have a byte of each.
   void (*zip_bytes)(Rows<const uint8_t> in, uint8_t* words, int64_t count);
   void (*unzip_bytes)(const uint8_t* words, Rows<uint8_t> out, int64_t count);

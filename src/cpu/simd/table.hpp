@@ -30,6 +30,7 @@ inline constexpr Routines kRoutines{
     .select = select,
     .copy = copy,
     .stream = stream,
+    .transpose = transpose,
     .zip_bytes = zip_bytes,
     .unzip_bytes = unzip_bytes,
     .widen = widen,
