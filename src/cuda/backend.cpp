@@ -61,7 +61,7 @@ class CudaBackend final : public Backend {
         transpose_cells(graph, keeps_transposed), precision, [](DType asked) { return asked; }, has_kernel,
         keeps_transposed);
     result = widen_norm_coefficients(fuse_activated_sums(fuse_attention(fuse_squeeze_excite(result))));
-    result = convolve_cells(flatten_patches(join_small_groups(scales_to_convolutions(result))));
+    result = convolve_cells(flatten_patches(join_small_groups(drop_idle_taps(scales_to_convolutions(result)))));
     result = contract_filter_gradients(result, capability_ == kHopper);
     result = fuse_byte_means(result);
     if (capability_ == kHopper) result = fuse_bottlenecks(fuse_projections(result));

@@ -32,6 +32,8 @@ struct Packing {
   int filters;     // Of one group.
   int group_rows;  // The same, padded.
   int main_depth;
+  int stem_steps;
+  int stem_channels;
   int64_t vectors;
   uint4* target;
 
@@ -78,17 +80,16 @@ __device__ uint4 row_vector(const Packing& p, int64_t index) {
 
 template <class T>
 __device__ uint4 stem_vector(const Packing& p, int64_t index) {
-  constexpr int kTaps = stem_step_taps(sizeof(T));
   constexpr int kWordLanes = kVectorLanes<T> / 4;
-  const int steps = ceil_div(p.main.taps, kTaps);
+  const int steps = p.stem_steps;
   const int lane = int(index % 32);
   const int first_column = int(index / 64 / steps * 32 + index / 32 % 2 * 16) + lane / 4;
   float v[kVectorLanes<T>];
   for (int i = 0; i < kVectorLanes<T>; ++i) {
     const int word = i / kWordLanes;
-    const int position = (word % 2 * 4 + lane % 4) * kWordLanes + i % kWordLanes;
-    v[i] = p.main.at(p.filter_in_column(first_column + word / 2 * 8), position % kStemChannels,
-                     int(index / 64 % steps) * kTaps + position / kStemChannels);
+    const int position = (int(index / 64 % steps) * 8 + word % 2 * 4 + lane % 4) * kWordLanes + i % kWordLanes;
+    v[i] = p.main.at(p.filter_in_column(first_column + word / 2 * 8), position % p.stem_channels,
+                     position / p.stem_channels);
   }
   return pack_weights<T>(v);
 }
@@ -122,8 +123,7 @@ int padded_rows(const ConvShape& shape, FilterOrder order) {
 
 int64_t bytes_per_filter(const ConvShape& shape, FilterOrder order) {
   if (order == FilterOrder::Rows) return int64_t(shape.depth()) * shape.planes() * kRowBytes;
-  return order == FilterOrder::Stem ? ceil_div(shape.taps(), stem_step_taps(shape.element_bytes())) * kStepBytes
-                                    : shape.taps() * sizeof(float);
+  return order == FilterOrder::Stem ? stem_steps(shape) * kStepBytes : shape.taps() * sizeof(float);
 }
 
 }  // namespace
@@ -188,6 +188,8 @@ void Filters::pack(void* const* inputs, void* target, Stream& stream) const {
       .filters = shape_.filters * shape_.groups / groups,
       .group_rows = rows_ / groups,
       .main_depth = shape_.chunks() * shape_.taps(),
+      .stem_steps = stem_steps(shape_),
+      .stem_channels = stem_channels(shape_),
       .vectors = weight_bytes_ / 16,
       .target = static_cast<uint4*>(target)};
   constexpr int kThreads = 256;

@@ -6,8 +6,11 @@
 namespace convlite::cuda {
 
 inline constexpr int kStemChannels = 4;
-/// The taps that one multiply step of the stem kernel covers.
-constexpr int stem_step_taps(int element_bytes) { return kStepBytes / kStemChannels / element_bytes; }
+/// The channels of each tap in the stem kernel's sum. Narrow types pad them, so that a word never spans two pixels.
+inline int stem_channels(const ConvShape& shape) { return shape.dtype == DType::F32 ? shape.channels : kStemChannels; }
+inline int stem_steps(const ConvShape& shape) {
+  return ceil_div(shape.taps() * stem_channels(shape) * shape.element_bytes(), kStepBytes);
+}
 
 /// The filter whose sums a matrix instruction puts in this column.
 constexpr int filter_in_column(int column) {
@@ -20,7 +23,7 @@ enum class FilterOrder : int32_t {
   /// [depth][plane][filter][128 swizzled bytes], where depth runs over [chunk][tap] and then the projection's chunks,
   /// and each group's filters are padded to whole bands.
   Rows,
-  /// [band][step][half band][lane][16 bytes]: `mma` operands over taps of four channels.
+  /// [band][step][half band][lane][16 bytes]: `mma` operands over taps of `stem_channels`.
   Stem,
   /// [tap][channel], in float32.
   Depthwise,

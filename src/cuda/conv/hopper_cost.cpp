@@ -49,9 +49,11 @@ double estimate_microseconds(const HopperSchedule& s, const ConvShape& shape, co
   const double taps = std::min(s.blocks_per_rank * s.taps_per_block, shape.depth());
   const double steps_a_tap = ((shape.chunks() - 1.0) * kRowSteps + steps_run(shape, shape.channels)) / shape.chunks();
   const double streams = s.weights_stay ? 0 : 1;
-  // Clusters do not fill every group of multiprocessors.
+  // Clusters do not fill every group of multiprocessors. Long float32 sums gain more from a wider split than they lose
+  // where a few blocks then share one.
+  const bool is_confined = s.split > 2 && !(is_float && s.fits(2, shape, card));
   const double neighbours =
-      ceil_div(s.clusters * s.split, s.split > 2 ? card.multiprocessors * 10 / 11 : card.multiprocessors);
+      ceil_div(s.clusters * s.split, is_confined ? card.multiprocessors * 10 / 11 : card.multiprocessors);
   const double turns = ceil_div(s.tiles, s.clusters);
   const double tiles = turns > 1
                            ? std::lerp(double(ceil_div(s.tiles, card.multiprocessors)), neighbours * turns, kImbalance)

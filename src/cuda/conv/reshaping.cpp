@@ -77,6 +77,27 @@ Graph join_small_groups(const Graph& source) {
   });
 }
 
+Graph drop_idle_taps(const Graph& source) {
+  return Rewriter::apply(source, [&](Rewriter& rewriter, const Node& node, Values inputs) -> Values {
+    const Conv* conv = as_plain_conv(source, node);
+    if (conv == nullptr) return {};
+    Conv trimmed = *conv;
+    for (const int number : {2, 3}) {
+      ops::WindowAxis& axis = number == 2 ? trimmed.window.y : trimmed.window.x;
+      const int64_t last_output = source.shape(node.outputs[0])[number] - 1;
+      int64_t first = 0;
+      int64_t last = axis.size - 1;
+      while (first < last && axis.source(last_output, first) < 0) ++first;
+      while (last > first && axis.source(0, last) >= source.shape(node.inputs[ops::kInput])[number]) --last;
+      if (last - first + 1 == axis.size) continue;
+      inputs[ops::kWeight] = build::slice(rewriter.target, inputs[ops::kWeight], number, first, last - first + 1);
+      axis = {last - first + 1, axis.stride, first == last ? 1 : axis.dilation, axis.pad_begin - first * axis.dilation,
+              axis.pad_end - (axis.size - 1 - last) * axis.dilation};
+    }
+    return trimmed.window == conv->window ? Values{} : Values{rewriter.target.add(trimmed, inputs)};
+  });
+}
+
 Graph flatten_patches(const Graph& source) {
   return Rewriter::apply(source, [&](Rewriter& rewriter, const Node& node, Values inputs) -> Values {
     const Conv* conv = as_plain_conv(source, node);

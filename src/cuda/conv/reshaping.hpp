@@ -16,4 +16,7 @@ Graph flatten_patches(const Graph& graph);
 /// convolution, whose epilogue then takes the shift and the activation.
 Graph scales_to_convolutions(const Graph& graph);
 
+/// Leaves out the rows and columns of a window that only ever meet padding, as with a wide dilation on a small picture.
+Graph drop_idle_taps(const Graph& graph);
+
 }  // namespace convlite::cuda

@@ -5,19 +5,20 @@
 // the real sums after every row, and only the small corrections stay in the tensor cores.
 #pragma once
 
-#include "cuda/ptx/math.cuh"
 #include "cuda/ptx/mma.cuh"
 
 namespace convlite::cuda {
 
-/// Leaves the leading parts in `values`.
+/// Leaves the leading parts in `values`. Growing a value by about half of TF32's last place before it is cut rounds it
+/// nearly as well as `round_to_tf32` does, in half the instructions.
 __device__ inline void split_floats(uint32_t (&values)[4], uint32_t (&trailing)[4]) {
+  constexpr float kGrowth = 1.000345F;  // 1 + 2^-11.5
+  constexpr uint32_t kTf32Bits = 0xFFFFE000U;
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     const float whole = __uint_as_float(values[i]);
-    const float leading = ptx::round_to_tf32(whole);
-    values[i] = __float_as_uint(leading);
-    trailing[i] = __float_as_uint(whole - leading);
+    values[i] = __float_as_uint(whole * kGrowth) & kTf32Bits;
+    trailing[i] = __float_as_uint(whole - __uint_as_float(values[i]));
   }
 }
 

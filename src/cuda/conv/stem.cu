@@ -27,7 +27,7 @@ struct Variant {
         columns(axis_of(shape.conv.window.x, pool_of(problem).window.x, shape.width, shape.out_width, kStemTileWidth)),
         tiles_down(ceil_div(int(problem.output().shape[2]), rows.tile_outputs)),
         tiles_across(ceil_div(int(problem.output().shape[3]), columns.tile_outputs)),
-        steps(ceil_div(shape.taps(), stem_step_taps(shape.element_bytes()))),
+        steps(stem_steps(shape)),
         patch_width((kStemTileWidth - 1) * shape.conv.window.x.stride + shape.conv.window.x.span()),
         patch_pixels(patch_width * ((height - 1) * shape.conv.window.y.stride + shape.conv.window.y.span())),
         staging_vectors(shape.is_pooled ? height * kStemTileWidth * bands * 4
@@ -118,6 +118,7 @@ Launch prepare(const Problem& problem, Workshop& workshop) {
       .input_grid = input_grid_of(problem, shape),
       .patch_width = Divisor(v.patch_width),
       .window_width = Divisor(shape.conv.window.x.size),
+      .tap_words = Divisor(stem_channels(shape) * shape.element_bytes() / 4),
       .tile_columns = Divisor(v.columns.tile_outputs),
       .tile_count = shape.images * v.tiles_down * v.tiles_across,
       .patch_pixels = int(v.patch_pixels),

@@ -1,7 +1,7 @@
 // A network's first convolution, straight from the caller's picture in any layout.
 //
-// A block copies the patch under its tile to shared memory as pixels of four channels. One multiply step then covers
-// two, four or eight taps. A tile is 16 pixels wide, and each warp has two of its rows.
+// A block copies the patch under its tile to shared memory as pixels of four channels, and a table says where
+// each word of a multiply step lies in a window. A tile is 16 pixels wide, and each warp has two of its rows.
 #pragma once
 
 #include "cuda/conv/filters.hpp"
@@ -37,6 +37,7 @@ struct StemParameters {
   ByteGrid input_grid;
   Divisor patch_width;
   Divisor window_width;
+  Divisor tap_words;
   Divisor tile_columns;
   const uint4* weights;
   const float* bias;
@@ -145,7 +146,7 @@ class StemTile {
 
   /// The arguments are shared addresses. A tap past the window's end has an offset that reaches past the patch, where
   /// one pixel of zeros lies.
-  __device__ __forceinline__ void multiply(uint32_t weights, uint32_t tap_offsets, uint32_t patch) {
+  __device__ __forceinline__ void multiply(uint32_t weights, uint32_t word_offsets, uint32_t patch) {
     const int lane = threadIdx.x % 32;
     const uint32_t zeros = ptx::keep(patch + kPixelBytes * p_.patch_pixels);
     uint32_t windows[4];
@@ -153,16 +154,15 @@ class StemTile {
     for (int i = 0; i < 4; ++i) {
       const int pixel = (first_row() + i / 2) * p_.rows.conv.stride * p_.patch_width.value +
                         (lane / 4 + i % 2 * 8) * p_.columns.conv.stride;
-      windows[i] = ptx::keep(patch + kPixelBytes * pixel + lane * 4 % kPixelBytes);
+      windows[i] = ptx::keep(patch + kPixelBytes * pixel);
     }
     Sums corrections = {};
     weights = ptx::keep(weights + lane * 16);
-    tap_offsets = ptx::keep(tap_offsets + lane % 4 * 4 / kPixelBytes * 4);
+    word_offsets = ptx::keep(word_offsets + lane % 4 * 4);
 #pragma unroll 1
-    for (int left = p_.steps; left > 0;
-         --left, weights += kBands * kStemStepVectors * 16, tap_offsets += 4 * kStepTaps) {
-      const uint32_t offsets[] = {ptx::load_shared_word(tap_offsets),
-                                  ptx::load_shared_word(tap_offsets + 2 * kStepTaps)};
+    for (int left = p_.steps; left > 0; --left, weights += kBands * kStemStepVectors * 16, word_offsets += kStepBytes) {
+      const uint32_t offsets[] = {ptx::load_shared_word(word_offsets),
+                                  ptx::load_shared_word(word_offsets + kStepBytes / 2)};
       uint4 b[2 * kBands];
 #pragma unroll
       for (int half = 0; half < 2 * kBands; ++half) b[half] = ptx::load_shared(weights + half * 32 * 16);
@@ -258,7 +258,6 @@ class StemTile {
  private:
   static constexpr bool kIsInteger = sizeof(T) == 1;
   static constexpr int kPixelBytes = sizeof(StemPixel<T>);
-  static constexpr int kStepTaps = stem_step_taps(sizeof(T));
   static constexpr int kVectors = 4 * kBands;
   static constexpr int kPitch = kIsInteger && kBands == 2 ? 12 : kVectors;
 
@@ -317,9 +316,9 @@ __global__ void __launch_bounds__(kStemMostThreads, sizeof(T) == 4 || kBands == 
   extern __shared__ uint4 weights[];
   uint4* const staging = weights + kBands * p.steps * kStemStepVectors;
   auto* const results = reinterpret_cast<typename Tile::Eight*>(staging);
-  int* const tap_offsets = reinterpret_cast<int*>(staging + p.staging_vectors);
-  const int padded_taps = stem_step_taps(sizeof(T)) * p.steps;
-  auto* const patch = reinterpret_cast<StemPixel<T>*>(tap_offsets + round_up(padded_taps, 4));
+  int* const word_offsets = reinterpret_cast<int*>(staging + p.staging_vectors);
+  const int words = p.steps * kStepBytes / 4;
+  auto* const patch = reinterpret_cast<StemPixel<T>*>(word_offsets + words);
 
   ptx::release_next_kernel();
   if (!p.weights_are_constant) ptx::await_previous_kernel();
@@ -339,12 +338,14 @@ __global__ void __launch_bounds__(kStemMostThreads, sizeof(T) == 4 || kBands == 
     if (threadIdx.x < kConstants) constants[threadIdx.x] = p.bias[blockIdx.y * kConstants + threadIdx.x];
   }
   ptx::commit_copies();
-  for (int tap = threadIdx.x; tap < padded_taps; tap += blockDim.x) {
-    int y = tap;
+  for (int word = threadIdx.x; word < words; word += blockDim.x) {
+    int y = word;
+    const int part = p.tap_words.peel(y);
     const int x = p.window_width.peel(y);
-    tap_offsets[tap] = sizeof(StemPixel<T>) * (y < p.rows.conv.size ? y * p.rows.conv.dilation * p.patch_width.value +
-                                                                          x * p.columns.conv.dilation
-                                                                    : p.patch_pixels);
+    const int pixel = y < p.rows.conv.size
+                          ? y * p.rows.conv.dilation * p.patch_width.value + x * p.columns.conv.dilation
+                          : p.patch_pixels;
+    word_offsets[word] = pixel * sizeof(StemPixel<T>) + 4 * part;
   }
   if (threadIdx.x == 0) patch[p.patch_pixels] = {};
   ptx::await_previous_kernel();
@@ -355,7 +356,7 @@ __global__ void __launch_bounds__(kStemMostThreads, sizeof(T) == 4 || kBands == 
     tile.load(patch);
     ptx::await_copies<0>();
     __syncthreads();
-    tile.multiply(ptx::shared_address(weights), ptx::shared_address(tap_offsets), ptx::shared_address(patch));
+    tile.multiply(ptx::shared_address(weights), ptx::shared_address(word_offsets), ptx::shared_address(patch));
     tile.activate_sums(constants);
     if constexpr (sizeof(T) < 4) {
       if (p.pools) {

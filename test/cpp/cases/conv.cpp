@@ -85,6 +85,8 @@ Cases make_cases() {
   add("three_unpadded", {{2, 40, 11, 12}, 48, Window::square(3)});
   add("three_strided", {{2, 48, 15, 18}, 80, halving});
   add("three_dilated", {{1, 24, 17, 15}, 40, Window::square(3, 1, 4, 4)});
+  add("dilated_past_the_picture", {{2, 24, 5, 9}, 40, Window::square(3, 1, 6, 6)});
+  add("window_past_the_picture", {{1, 16, 2, 3}, 16, {{7, 1, 1, 4, 2}, {5, 2, 2, 1, 8}}, 16});
   add("five", {{2, 20, 12, 11}, 36, Window::square(5, 1, 2)});
   add("lopsided", {{2, 19, 12, 13}, 21, lopsided});
   add("row_filter", {{1, 32, 6, 20}, 32, {{}, {7, 1, 1, 3, 3}}});
