@@ -26,6 +26,9 @@ inline constexpr int kPooledStemFilters = 64;
 inline constexpr int kStripColumns = 64;
 inline constexpr int kStripOutputs = kStripColumns / 2 - 2;
 inline constexpr int kRingBatches = 4;
+/// The cells from one row of the ring to the next. The unused last columns read a few past a row's end, and
+/// compute-sanitizer counts a product as reading twice its columns.
+inline constexpr int kRingPitch = 2 * kStripColumns + 8;
 
 /// For windows of up to `size` by `size`.
 struct CellLayout {
@@ -38,8 +41,7 @@ struct CellLayout {
   /// From one staged output to the next, with room that keeps neighbours in different banks.
   constexpr int staging_pitch() const { return (kPooledStemFilters + 16) * element_bytes; }
   constexpr int staging_bytes() const { return kStripColumns / 2 * staging_pitch(); }
-  /// The unused last columns read a few cells past the ring.
-  constexpr int shared_bytes() const { return 2 * staging_bytes() + (ring_rows() * kStripColumns + 4) * 16; }
+  constexpr int shared_bytes() const { return 2 * staging_bytes() + ring_rows() * kRingPitch * 16; }
   constexpr int residents() const { return element_bytes == 1 || size <= 3 ? 4 : 3; }
 
   int element_bytes;
@@ -171,7 +173,7 @@ class PooledStemBlock {
 
   __device__ __forceinline__ void stage(const Batch& v, int index) const {
     const int row = (index % kRingBatches * 4 + threadIdx.x / kStripColumns * 2) / kCellHeight;
-    const uint32_t target = patch_ + (row * kStripColumns + threadIdx.x % kStripColumns) * 16;
+    const uint32_t target = patch_ + (row * kRingPitch + threadIdx.x % kStripColumns) * 16;
     if constexpr (kIsInteger) {
       const auto step = [&](float real) { return on_grid(quotient(real, p_.input_grid), p_.input_grid); };
       const auto word = [&](int pixel) {
@@ -183,7 +185,7 @@ class PooledStemBlock {
     } else {
 #pragma unroll
       for (int i = 0; i < 4; i += 2) {
-        ptx::store_shared(target + i / 2 * kStripColumns * 16,
+        ptx::store_shared(target + i / 2 * kRingPitch * 16,
                           {pack_pair<T>(v[i][0], v[i][1]), pack_pair<T>(v[i][2], 0),
                            pack_pair<T>(v[i + 1][0], v[i + 1][1]), pack_pair<T>(v[i + 1][2], 0)});
       }
@@ -194,7 +196,7 @@ class PooledStemBlock {
   __device__ __forceinline__ void multiply(Sum (&sums)[kSums], int row, int top) const {
     const auto cells = [&](int step) {
       const unsigned ring_row = unsigned(row * 2 / kCellHeight + step / kStepsAcross) % kRingRows;
-      return ptx::describe_cells((patch_ >> 4 & 0x3FFFU) + ring_row * kStripColumns + step % kStepsAcross * 2);
+      return ptx::describe_cells((patch_ >> 4 & 0x3FFFU) + ring_row * kRingPitch + step % kStepsAcross * 2);
     };
     ptx::begin_products();
     ptx::wgmma_held<T, false>(sums, weights_[0], cells(0));

@@ -46,14 +46,30 @@ __device__ inline void prefetch_map(const CUtensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-__device__ inline void prefetch_to_l2(const void* source, int bytes) {
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(source), "r"(bytes) : "memory");
+/// Visits the one or two parts, as an offset and a size, that a short range has in pages of 2 MB. Weights may lie
+/// across the mappings of a slab, and compute-sanitizer reports a bulk copy that does as out of bounds.
+template <class Visit>
+__device__ __forceinline__ void each_page(const void* source, int bytes, Visit visit) {
+  constexpr uint32_t kPageBytes = 2 << 20;
+  const int first = min(bytes, int(kPageBytes - uint32_t(reinterpret_cast<uintptr_t>(source)) % kPageBytes));
+  visit(0, first);
+  if (first < bytes) [[unlikely]]
+    visit(first, bytes - first);
 }
 
-__device__ inline void load_bytes(uint32_t target, const void* source, int bytes, uint32_t barrier) {
-  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(target),
-               "l"(source), "r"(bytes), "r"(barrier)
-               : "memory");
+__device__ inline void prefetch_to_l2(const char* source, int bytes) {
+  each_page(source, bytes, [&](int offset, int size) {
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(source + offset), "r"(size) : "memory");
+  });
+}
+
+__device__ inline void load_bytes(uint32_t target, const char* source, int bytes, uint32_t barrier) {
+  each_page(source, bytes, [&](int offset, int size) {
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
+                     target + offset),
+                 "l"(source + offset), "r"(size), "r"(barrier)
+                 : "memory");
+  });
 }
 
 __device__ inline void load_box(uint32_t target, const CUtensorMap& map, int column, int row, uint32_t barrier) {
