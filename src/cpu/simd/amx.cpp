@@ -22,19 +22,15 @@ bool may_use_tiles() {
 /// A step takes as long whatever its depth, and shallower ones are no quicker than the vector units.
 constexpr int kLeastDepth = 4;
 
-/// VNNI finishes short sums in registers, in less time than tiles take to start and to store them.
-bool pays_in_integers(const Product& product, int depth) {
-  const int64_t length = length_of(product.runs);
-  const bool is_long = length >= (depth == HWY_NAMESPACE::kTileRows ? 32 : 48);
-  return is_long && depth >= kLeastDepth && product.extent.rows >= HWY_NAMESPACE::kTileRows / 2;
-}
+/// VNNI finishes shorter sums in registers, in less time than tiles take to start and to store them.
+constexpr int64_t kShortestIntegerSum = 16;
 
 }  // namespace
 
 void multiply_quads_on_amx(const Product& product) {
   const int depth = HWY_NAMESPACE::tile_depth(product);
-  pays_in_integers(product, depth) && may_use_tiles() ? HWY_NAMESPACE::multiply_in_tiles<true>(product, depth)
-                                                      : kAvx512VnniBytes.multiply(product);
+  const bool pays = depth >= kLeastDepth && length_of(product.runs) >= kShortestIntegerSum;
+  pays&& may_use_tiles() ? HWY_NAMESPACE::multiply_in_tiles<true>(product, depth) : kAvx512VnniBytes.multiply(product);
 }
 
 // The two round differently, so the choice must not depend on how the work was cut.

@@ -10,31 +10,30 @@ HWY_BEFORE_NAMESPACE();
 namespace convlite::cpu::HWY_NAMESPACE {
 
 inline constexpr int kTileRows = 16;
+inline constexpr int64_t kBlockRows = int64_t{2} * kTileRows;
 
 // The eight tile registers: two by two of sums, then two of A and two of B.
 enum TileRegister : int { kSumTiles = 0, kLeftTiles = 4, kRightTiles = 6, kTileCount = 8 };
 
-/// While it lives, tiles have `height` rows and take `depth` elements of the sum at a time.
-class TileShapes {
- public:
-  TileShapes(int height, int depth) {
-    struct alignas(64) {
-      uint8_t palette = 1;
-      uint8_t reserved[15] = {};
-      uint16_t row_bytes[16] = {};
-      uint8_t rows[16] = {};
-    } config;
-    for (int tile = 0; tile < kTileCount; ++tile) {
-      const bool is_left = tile >= kLeftTiles && tile < kRightTiles;
-      config.row_bytes[tile] = (is_left ? depth : kLanes) * sizeof(float);
-      config.rows[tile] = tile >= kRightTiles ? depth : height;
-    }
-    asm volatile("ldtilecfg %0" : : "m"(config));
+/// Gives tiles `height` rows, and has them take `depth` elements of the sum at a time. That is slow, so a thread keeps
+/// its shapes. It asks the processor for them, since other code may have used the tiles in between.
+inline void shape_tiles(int height, int depth) {
+  struct alignas(64) Shapes {
+    uint8_t palette = 1;
+    uint8_t reserved[15] = {};
+    uint16_t row_bytes[16] = {};
+    uint8_t rows[16] = {};
+  };
+  Shapes wanted;
+  for (int tile = 0; tile < kTileCount; ++tile) {
+    const bool is_left = tile >= kLeftTiles && tile < kRightTiles;
+    wanted.row_bytes[tile] = (is_left ? depth : kLanes) * sizeof(float);
+    wanted.rows[tile] = tile >= kRightTiles ? depth : height;
   }
-  ~TileShapes() { asm volatile("tilerelease"); }
-  TileShapes(const TileShapes&) = delete;
-  TileShapes& operator=(const TileShapes&) = delete;
-};
+  Shapes current;
+  asm volatile("sttilecfg %0" : "=m"(current));
+  if (std::memcmp(&current, &wanted, sizeof wanted) != 0) asm volatile("ldtilecfg %0" : : "m"(wanted));
+}
 
 template <int kTile>
 HWY_INLINE void load_tile(const float* from, int64_t pitch) {
@@ -108,21 +107,21 @@ class RowCover {
 template <bool kIntegers, int kVectors>
 class TileProduct {
  public:
-  TileProduct(const Product& product, int depth)
-      : product_(product), depth_(depth), cover_(product), shapes_(cover_.height(), depth) {
+  TileProduct(const Product& product, int depth) : product_(product), depth_(depth), cover_(product) {
+    shape_tiles(cover_.height(), depth);
     const int64_t total = length_of(product.runs);
     streams_ = total * kWidth > kMostKeptFloats;
     if (product.next_b == nullptr) return;
     ahead_ = product.next_b;
     ahead_end_ = ahead_ + total * kWidth;
-    const int64_t passes = ceil_div(product.extent.rows, 2 * kTileRows) * ceil_div(kVectors, 2);
+    const int64_t passes = ceil_div(product.extent.rows, kBlockRows) * ceil_div(kVectors, 2);
     lines_ahead_ = int(ceil_div<int64_t>(int64_t{depth} * kVectors, passes));
   }
 
   void run() {
     for (int64_t row = 0; row < product_.extent.rows;) {
       const int64_t first = row;
-      std::array<uint8_t, 2 * kTileRows> places;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+      std::array<uint8_t, kBlockRows> places;  // NOLINT(cppcoreguidelines-pro-type-member-init)
       uint8_t* end = places.data();
       const float* upper = cover_.next(row, 0, end);
       row < product_.extent.rows ? sum_rows<2>(upper, cover_.next(row, kTileRows, end)) : sum_rows<1>(upper, nullptr);
@@ -195,11 +194,10 @@ class TileProduct {
     });
   }
 
-  alignas(64) float sums_[2 * kTileRows][kWidth];
+  alignas(64) float sums_[kBlockRows][kWidth];
   const Product& product_;
   int depth_;
   RowCover cover_;
-  TileShapes shapes_;
   bool streams_ = false;
   const float* ahead_ = nullptr;  // What is left to fetch of the next panel.
   const float* ahead_end_ = nullptr;
