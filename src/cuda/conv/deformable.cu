@@ -126,6 +126,7 @@ Launch prepare(const Problem& problem, Workshop& workshop) {
     HopperParameters& dense = fixed->dense[sharer] = hopper_parameters(shape, s, filters);
     dense.destination = Destination(problem, shape, workshop);
     dense.pixel_step = s.rows();
+    dense.pixel_ring.counts_lanes = shape.planes() == 2;  // Floats reach the tensor cores through registers.
     dense.weight_ring.barriers += sharer * s.weight_stages * kBarrierPairBytes;
     dense.weight_ring.data += sharer * v.own_bytes();
     dense.residual_staging += sharer * v.own_bytes();

@@ -211,8 +211,11 @@ __global__ void __launch_bounds__(kDeformableWarpgroups * 128, 1)
     return share;
   };
   if (threadIdx.x < kBarrierBytes / kBarrierPairBytes) {
-    const bool is_for_pixels = threadIdx.x < p.dense[0].pixel_ring.stages;
-    Ring::init_pair(shared + threadIdx.x * kBarrierPairBytes, is_for_pixels ? 4 * kSharers : 4, is_for_pixels ? 4 : 1);
+    const RingLayout& pixels = p.dense[0].pixel_ring;
+    const bool is_for_pixels = threadIdx.x < pixels.stages;
+    const int team = 4 * pixels.warp_arrivals();
+    Ring::init_pair(shared + threadIdx.x * kBarrierPairBytes, is_for_pixels ? team * kSharers : 4,
+                    is_for_pixels ? team : 1);
     ptx::publish_barriers();
   }
   __syncthreads();

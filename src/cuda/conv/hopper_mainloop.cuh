@@ -72,10 +72,7 @@ class HopperMainloop {
   }
 
   /// A tap of narrow products stays in flight, so its stages are released one tap later.
-  static __device__ void leave(Ring& ring) {
-    ring.leave();
-    if constexpr (kIsFloat) ring.release();
-  }
+  static __device__ void leave(Ring& ring) { kIsFloat ? ring.finish() : ring.leave(); }
 
   template <bool kWeightsStay, int kSteps>
   __device__ __forceinline__ void multiply_blocks(Sums& sums, Sums& corrections, const BlockRun& run, int count,

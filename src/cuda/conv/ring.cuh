@@ -11,6 +11,11 @@ struct RingLayout {
   int data;
   int stages;
   int stage_bytes;
+  /// Where both sides use ordinary accesses, every lane arrives for its own, and not one for its warp. Only that order
+  /// is one that compute-sanitizer can follow.
+  bool counts_lanes = false;
+
+  constexpr int warp_arrivals() const { return counts_lanes ? 32 : 1; }
 };
 inline constexpr int kBarrierPairBytes = 16;
 
@@ -19,9 +24,9 @@ class Ring {
  public:
   __device__ Ring(const RingLayout& layout, uint32_t shared) : layout_(layout), shared_(shared) {}
 
-  static __device__ void init_pair(uint32_t pair, int reading_warps, int loaders = 1) {
+  static __device__ void init_pair(uint32_t pair, int readers, int loaders = 1) {
     ptx::init_barrier(pair, loaders);
-    ptx::init_barrier(pair + 8, reading_warps);
+    ptx::init_barrier(pair + 8, readers);
   }
 
   __device__ uint32_t data() const { return shared_ + layout_.data + stage_ * layout_.stage_bytes; }
@@ -39,7 +44,7 @@ class Ring {
   __device__ void publish() const {
     ptx::publish_shared();
     __syncwarp();
-    ptx::arrive_if(threadIdx.x % 32 == 0, full());
+    ptx::arrive_if(arrives(), full());
   }
 
   __device__ void await_data() const { ptx::await_phase(full(), parity_); }
@@ -56,6 +61,12 @@ class Ring {
     advance();
   }
 
+  /// For a reading warp that has finished with the stage.
+  __device__ void finish() {
+    ptx::arrive_if(arrives(), full() + 8);
+    advance();
+  }
+
   /// Hands back the stage that was left, if there is one.
   __device__ void release() {
     ptx::arrive_if(held_ != 0, held_);
@@ -63,6 +74,7 @@ class Ring {
   }
 
  private:
+  __device__ bool arrives() const { return layout_.counts_lanes || threadIdx.x % 32 == 0; }
   __device__ uint32_t full() const { return shared_ + layout_.barriers + stage_ * kBarrierPairBytes; }
 
   const RingLayout& layout_;
