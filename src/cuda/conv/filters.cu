@@ -9,17 +9,47 @@
 namespace convlite::cuda {
 namespace {
 
+constexpr int kBandVectors = kBandChannels * kRowBytes / 16;
+
 struct Source {
   StridedFloats weight;
   StridedFloats scale;
   int channels;
-  int taps;
-  int window_width;
+  Divisor taps;
+  Divisor window_width;
+
+  /// Adjacent channels, from `channel` on. All the loads are issued before the first is used.
+  template <int kCount>
+  __device__ void read(int filter, int channel, int tap, float (&v)[kCount]) const {
+    const int count = filter >= 0 && tap < taps.value ? channels - channel : 0;
+    const int column = window_width.peel(tap);
+    const int64_t first = weight.offset(filter, channel, tap, column);
+    const auto load = [&]<class T>(T zero) {
+      T values[kCount];
+#pragma unroll
+      for (int i = 0; i < kCount; ++i)
+        values[i] = i < count ? static_cast<const T*>(weight.data)[first + i * weight.strides[1]] : zero;
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) v[i] = float(values[i]);
+    };
+    if (weight.dtype == DType::F16) {
+      load(f16{});
+    } else if (weight.dtype == DType::BF16) {
+      load(bf16{});
+    } else if (weight.dtype == DType::F32) {
+      load(float{});
+    } else {
+      for (int i = 0; i < kCount; ++i) v[i] = i < count ? weight.at(filter, channel + i, tap, column) : 0;
+    }
+    if (scale.data == nullptr || count <= 0) return;
+    const float factor = scale.at(filter);
+    for (int i = 0; i < kCount; ++i) v[i] = i < count ? v[i] * factor : 0;
+  }
 
   __device__ float at(int filter, int channel, int tap) const {
-    if (filter < 0 || channel >= channels || tap >= taps) return 0;
-    return weight.at(filter, channel, tap / window_width, tap % window_width) *
-           (scale.data != nullptr ? scale.at(filter) : 1);
+    float v[1];
+    read(filter, channel, tap, v);
+    return v[0];
   }
 };
 
@@ -29,8 +59,9 @@ struct Packing {
   Source side;
   StridedFloats bias;
   int groups;
-  int filters;     // Of one group.
-  int group_rows;  // The same, padded.
+  int filters;         // Of one group.
+  Divisor group_rows;  // The same, padded.
+  Divisor bands;       // Of all groups.
   int main_depth;
   int stem_steps;
   int stem_channels;
@@ -39,7 +70,8 @@ struct Packing {
 
   /// The filter with this padded index, or -1.
   __device__ int filter_at(int row) const {
-    return row / group_rows < groups && row % group_rows < filters ? row / group_rows * filters + row % group_rows : -1;
+    const int filter = group_rows.peel(row);
+    return row < groups && filter < filters ? row * filters + filter : -1;
   }
   __device__ int filter_in_column(int column) const { return filter_at(cuda::filter_in_column(column)); }
 };
@@ -60,18 +92,18 @@ template <class T>
 __device__ uint4 row_vector(const Packing& p, int64_t index) {
   constexpr int kLanes = kVectorLanes<T>;
   constexpr int kPlanes = sizeof(T) == 4 ? 2 : 1;
-  const int rows = p.groups * p.group_rows;
-  const int row = int(index / 8 % rows);
-  const int piece = int(index % 8) ^ (row % 8);
-  const int plane = int(index / 8 / rows % kPlanes);
-  const int depth = int(index / 8 / rows / kPlanes);
-  const bool is_main = depth < p.main_depth;
-  const Source& source = is_main ? p.main : p.side;
-  const int own_depth = is_main ? depth : depth - p.main_depth;
+  const int line = int(index % kBandVectors) / 8;
+  const int piece = int(index % 8) ^ (line % 8);
+  int depth = int(index / kBandVectors);
+  const int row = p.bands.peel(depth) * kBandChannels + line;
+  const int plane = depth % kPlanes;
+  depth /= kPlanes;
+  const Source& source = depth < p.main_depth ? p.main : p.side;
+  int chunk = depth < p.main_depth ? depth : depth - p.main_depth;
+  const int tap = source.taps.peel(chunk);
   float v[kLanes];
+  source.read(p.filter_in_column(row), (chunk * 8 + piece) * kLanes, tap, v);
   for (int i = 0; i < kLanes; ++i) {
-    v[i] =
-        source.at(p.filter_in_column(row), (own_depth / source.taps * 8 + piece) * kLanes + i, own_depth % source.taps);
     if (kPlanes == 2)
       v[i] = plane == 0 ? ptx::round_to_tf32(v[i]) : ptx::round_to_tf32(v[i] - ptx::round_to_tf32(v[i]));
   }
@@ -97,15 +129,20 @@ __device__ uint4 stem_vector(const Packing& p, int64_t index) {
 __device__ uint4 depthwise_vector(const Packing& p, int64_t index) {
   float v[4];
   for (int i = 0; i < 4; ++i)
-    v[i] = p.main.at(p.filter_at(int((4 * index + i) % p.group_rows)), 0, int(4 * index / p.group_rows));
+    v[i] = p.main.at(p.filter_at(int((4 * index + i) % p.group_rows.value)), 0, int(4 * index / p.group_rows.value));
   return pack<float>(v);
 }
 
 template <class T>
 __global__ void pack_filters(const __grid_constant__ Packing p) {
   ptx::join_chain();
-  const int64_t index = int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
-  if (index < p.groups * p.group_rows + kWidestTile) {
+  // Where filters lie side by side, as a transposed convolution's do, a warp takes two vectors of each of sixteen.
+  const unsigned thread = threadIdx.x;
+  const bool runs_across = p.order == FilterOrder::Rows && p.main.weight.strides[0] < p.main.weight.strides[1];
+  const unsigned line = thread / 2 % kBandChannels;
+  const unsigned piece = thread / (2 * kBandChannels) * 2 + thread % 2;
+  const int64_t index = int64_t(blockIdx.x) * kBandVectors + (runs_across ? line * 8 + (piece ^ line % 8) : thread);
+  if (index < p.groups * p.group_rows.value + kWidestTile) {
     const int filter = p.filter_at(int(index));
     reinterpret_cast<float*>(p.target + p.vectors)[index] =
         filter >= 0 && p.bias.data != nullptr ? p.bias.at(filter) : 0;
@@ -180,22 +217,22 @@ void Filters::pack(void* const* inputs, void* target, Stream& stream) const {
   const int groups = order_ == FilterOrder::Depthwise ? 1 : shape_.groups;
   const Packing packing{
       .order = order_,
-      .main = {floats(ops::kWeight), floats(ops::kScale), shape_.channels, shape_.taps(),
-               int(shape_.conv.window.x.size)},
-      .side = {floats(ProjectedConv::kSideWeight), floats(ProjectedConv::kSideScale), shape_.side_channels, 1, 1},
+      .main = {floats(ops::kWeight), floats(ops::kScale), shape_.channels, Divisor(shape_.taps()),
+               Divisor(shape_.conv.window.x.size)},
+      .side = {floats(ProjectedConv::kSideWeight), floats(ProjectedConv::kSideScale), shape_.side_channels, {}, {}},
       .bias = floats(ops::kBias),
       .groups = groups,
       .filters = shape_.filters * shape_.groups / groups,
-      .group_rows = rows_ / groups,
+      .group_rows = Divisor(rows_ / groups),
+      .bands = Divisor(ceil_div(rows_, kBandChannels)),
       .main_depth = shape_.chunks() * shape_.taps(),
       .stem_steps = stem_steps(shape_),
       .stem_channels = stem_channels(shape_),
       .vectors = weight_bytes_ / 16,
       .target = static_cast<uint4*>(target)};
-  constexpr int kThreads = 256;
-  const auto blocks = unsigned(ceil_div(std::max<int64_t>(packing.vectors, rows_ + kWidestTile), kThreads));
+  const auto blocks = unsigned(ceil_div(std::max<int64_t>(packing.vectors, rows_ + kWidestTile), kBandVectors));
   visit_operand(shape_.dtype,
-                [&](auto zero) { launch(stream, pack_filters<decltype(zero)>, {blocks, kThreads}, packing); });
+                [&](auto zero) { launch(stream, pack_filters<decltype(zero)>, {blocks, kBandVectors}, packing); });
 }
 
 }  // namespace convlite::cuda
