@@ -1,7 +1,5 @@
 #include "cuda/backend.hpp"
 
-#include <cstdlib>
-
 #include "cuda/conv/bottleneck_op.hpp"
 #include "cuda/conv/fusions.hpp"
 #include "cuda/conv/kernels.hpp"
@@ -20,14 +18,6 @@
 
 namespace convlite::cuda {
 namespace {
-
-constexpr int kOldestCapability = 80;
-constexpr int kHopper = 90;
-
-/// With CONVLITE_CUDA_BASELINE set, any card runs as the oldest does, which is how those kernels are tested.
-int usable_capability(const Card& card) {
-  return std::getenv("CONVLITE_CUDA_BASELINE") != nullptr ? kOldestCapability : compiled_capability(card);
-}
 
 std::vector<Kernel> kernels_for(int capability) {
   std::vector<Kernel> kernels{kDepthwiseConv, kStemConv, kLonePixelConv};

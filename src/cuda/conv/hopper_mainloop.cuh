@@ -5,7 +5,7 @@
 #pragma once
 
 #include "cuda/conv/hopper_parameters.cuh"
-#include "cuda/conv/split_float.cuh"
+#include "cuda/conv/split_wgmma.cuh"
 #include "cuda/ptx/mma.cuh"
 #include "cuda/ptx/wgmma.cuh"
 
@@ -143,25 +143,7 @@ class HopperMainloop {
       ptx::load_matrices(leading[step], row + ((2 * step + threadIdx.x / 16 % 2) ^ (row / kRowBytes % 8)) * 16);
       split_floats(leading[step], trailing[step]);
     }
-    const auto filters = [&](int plane, int step) {
-      return ptx::describe_rows(weights + plane * kPlane + step * kStep);
-    };
-    Sums products;
-    ptx::pin(corrections);
-    ptx::begin_products();
-    ptx::wgmma_tf32<false>(products, leading[0], filters(0, 0));
-#pragma unroll
-    for (int step = 0; step < kSteps; ++step) {
-      if (step > 0) ptx::wgmma_tf32<true>(products, leading[step], filters(0, step));
-      ptx::wgmma_tf32<true>(corrections, leading[step], filters(1, step));
-      ptx::wgmma_tf32<true>(corrections, trailing[step], filters(0, step));
-    }
-    ptx::commit_products();
-    ptx::await_products<0>();
-    ptx::pin(products);
-    ptx::pin(corrections);
-#pragma unroll
-    for (int i = 0; i < kSums; ++i) sums[i] += products[i];
+    add_split_products(sums, corrections, leading, trailing, weights, [] {});
   }
 
   const HopperShare<kColumns>& share_;

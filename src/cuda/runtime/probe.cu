@@ -1,3 +1,5 @@
+#include <cstdlib>
+
 #include "cuda/runtime/probe.hpp"
 
 namespace convlite::cuda {
@@ -12,6 +14,10 @@ int compiled_capability(const Card& card) {
   cudaFuncAttributes attributes{};
   check(cudaFuncGetAttributes(&attributes, probe), text("load this build's kernels on ", card.name).c_str());
   return attributes.ptxVersion;
+}
+
+int usable_capability(const Card& card) {
+  return std::getenv("CONVLITE_CUDA_BASELINE") != nullptr ? kOldestCapability : compiled_capability(card);
 }
 
 }  // namespace convlite::cuda
