@@ -3,7 +3,7 @@
 
 #include "cuda/kernels/matmul_kernel.cuh"
 #include "cuda/kernels/table.hpp"
-#include "cuda/runtime/card.hpp"
+#include "cuda/runtime/probe.hpp"
 
 namespace convlite::cuda {
 namespace {
@@ -73,6 +73,9 @@ class Product : public ProductNest {
     if (const auto* op = problem_.op.as<ops::MatMul>()) p.epilogue = op->epilogue;
     const auto* contract = problem_.op.as<ops::Contract>();
     p.factor = contract != nullptr ? contract->scale : 1;
+    p.is_bare = !problem_.input(ops::kScale) && !problem_.input(ops::kBias) && !problem_.input(ops::kResidual) &&
+                p.epilogue.activation.is_identity() && p.epilogue.after_residual.is_identity() &&
+                problem_.output().dtype == problem_.input(0).dtype && p.result_vectors && p.right.count % lanes_ == 0;
     p.batches = Loop(batches);
     return p;
   }
@@ -101,7 +104,7 @@ class Product : public ProductNest {
 };
 
 int64_t tile_count(const Parameters& p, const Tiling& tiling) {
-  return p.batches.count * ceil_div(p.left.count, tiling.rows()) * ceil_div(p.right.count, tiling.columns());
+  return p.batches.count * ceil_div(p.left.count, tiling.rows) * ceil_div(p.right.count, tiling.columns);
 }
 
 /// One way to run a product.
@@ -115,45 +118,68 @@ struct Schedule {
 };
 
 /// Roughly, on an H100.
-template <class T>
+template <class Block>
 double estimate_cycles(const Parameters& p, const Schedule& s, int multiprocessors) {
-  constexpr double kLoadedBytes = 28;  // In a multiprocessor's cycle, as are the multiplies.
-  constexpr double kMultiplies = sizeof(T) == 4 ? 170 : 1000;
-  constexpr double kBlock = 500;
-  constexpr double kLoneBlock = 1.3;  // A factor: nothing hides its waits.
+  using T = typename Block::Element;
+  constexpr double kLoadedBytes = 26;  // In a multiprocessor's cycle.
+  constexpr double kStage = sizeof(T) == 4 ? 420 : 250;
+  constexpr double kBlock = 800;
+  constexpr double kFewestTurns = 2.5;   // Fewer blocks than this on a multiprocessor do not hide each other's waits.
+  constexpr double kScalarStage = 1200;  // Loads of single elements are waited for.
   constexpr double kJoin = 5000;
   constexpr double kJoinedBytes = 800;  // In the card's cycle.
-  const int rows = std::min(s.tiling.rows(), p.left.count);
-  const int columns = std::min(s.tiling.columns(), p.right.count);
-  const double step = (rows + columns) * sizeof(T) / kLoadedBytes + s.tiling.rows() * s.tiling.columns() / kMultiplies;
+  const int lines = std::min(Block::kRows, p.left.count) + std::min(Block::kColumns, p.right.count);
+  const double stage = std::max(lines * Block::kDepth * sizeof(T) / kLoadedBytes,
+                                kStage + double(Block::kRows * Block::kColumns * Block::kDepth) / Block::kMultiplies);
+  const double stages = double(s.part_depth) / Block::kDepth;
   const auto turns = double(ceil_div(tile_count(p, s.tiling) * s.parts, multiprocessors));
+  const double waits = (int(!p.left.vectors) + int(!p.right.vectors)) * kScalarStage * stages;
   const double sums = double(p.batches.count) * p.left.count * p.right.count * s.parts * sizeof(float);
-  return std::max(turns, kLoneBlock) * (kBlock + s.part_depth * step) + (s.parts > 1 ? kJoin + sums / kJoinedBytes : 0);
+  return std::max(turns, kFewestTurns) * (kBlock + stages * stage) + std::ceil(turns / Block::kResidentBlocks) * waits +
+         (s.parts > 1 ? kJoin + sums / kJoinedBytes : 0);
 }
 
-/// Adds a tiling with the whole depth in one block, and with parts enough for each number of blocks that a
+/// Adds a tile with the whole depth in one block, and with parts enough for each number of blocks that a
 /// multiprocessor holds.
-template <class T, int kTilingNumber>
+template <class Block>
 void add_schedules(std::vector<Schedule>& schedules, const Parameters& p, Place place) {
-  using Block = Tile<T, kTilingNumber>;
-  const Tiling& tiling = kTilings[kTilingNumber];
+  const auto* kernel = reinterpret_cast<const void*>(product_kernel<Block>);
   const int steps = std::max(ceil_div(p.depth, Block::kDepth), 1);
-  const auto* kernel = reinterpret_cast<const void*>(product_kernel<T, kTilingNumber>);
   const int multiprocessors = card(place.index).multiprocessors;
-  const int64_t tiles = tile_count(p, tiling);
+  const int64_t tiles = tile_count(p, Block::kTiling);
   int most_blocks = 0;
-  if (steps > kStages && tiles < 2 * multiprocessors) {
+  if (steps > 2 && tiles < 2 * multiprocessors) {
     allow_shared_memory(kernel, place);
-    most_blocks = multiprocessors * resident_blocks(kernel, tiling.threads(), Block::Shared::bytes(steps), place);
+    most_blocks = multiprocessors * resident_blocks(kernel, Block::kThreads, Block::Shared::bytes(steps), place);
   }
   int previous = 0;
   for (int blocks = 0; blocks <= most_blocks; blocks += multiprocessors) {
-    const int part_steps = ceil_div(steps, int(std::clamp<int64_t>(blocks / tiles, 1, ceil_div(steps, kStages))));
+    const int part_steps = ceil_div(steps, int(std::clamp<int64_t>(blocks / tiles, 1, steps)));
     if (std::exchange(previous, part_steps) == part_steps) continue;
-    Schedule& s = schedules.emplace_back(Schedule{tiling, product_kernel<T, kTilingNumber>, part_steps * Block::kDepth,
+    Schedule& s = schedules.emplace_back(Schedule{Block::kTiling, product_kernel<Block>, part_steps * Block::kDepth,
                                                   ceil_div(steps, part_steps), Block::Shared::bytes(part_steps), 0});
-    s.cycles = estimate_cycles<T>(p, s, multiprocessors);
+    s.cycles = estimate_cycles<Block>(p, s, multiprocessors);
   }
+}
+
+/// The fastest first.
+template <class T>
+std::vector<Schedule> schedules_for(const Parameters& p, Place place) {
+  std::vector<Schedule> schedules;
+  add_schedules<WarpTile<T, Tiling{64, 64, 2}>>(schedules, p, place);
+  add_schedules<WarpTile<T, Tiling{32, 64, 2}>>(schedules, p, place);
+  add_schedules<WarpTile<T, Tiling{16, 128, 4}>>(schedules, p, place);
+  add_schedules<WarpTile<T, Tiling{128, 16, 1}>>(schedules, p, place);
+  if constexpr (sizeof(T) == 2) {
+    add_schedules<WarpTile<T, Tiling{128, 32, 1}>>(schedules, p, place);
+    add_schedules<WarpTile<T, Tiling{128, 128, 4, 256, 64}>>(schedules, p, place);
+  } else if (usable_capability(card(place.index)) == kHopper) {
+    add_schedules<WarpgroupTile<64, 64>>(schedules, p, place);
+    add_schedules<WarpgroupTile<32, 64>>(schedules, p, place);
+    add_schedules<WarpgroupTile<64, 32>>(schedules, p, place);
+  }
+  std::ranges::stable_sort(schedules, {}, &Schedule::cycles);
+  return schedules;
 }
 
 /// `boxes` is on the device, and absent unless the product is ragged.
@@ -161,11 +187,7 @@ template <class T>
 Launch prepare_product(const Product& product, const Tensor& boxes, Workshop& workshop) {
   Parameters prepared = product.parameters();
   if (boxes) prepared.box_count = Divisor(boxes.shape[0]);
-  std::vector<Schedule> schedules;
-  [&]<int... kNumbers>(std::integer_sequence<int, kNumbers...>) {
-    (add_schedules<T, kNumbers>(schedules, prepared, workshop.place), ...);
-  }(std::make_integer_sequence<int, kTilings.size()>{});
-  std::ranges::stable_sort(schedules, {}, &Schedule::cycles);
+  const std::vector<Schedule> schedules = schedules_for<T>(prepared, workshop.place);
   const Schedule chosen = schedules[workshop.choose(schedules.size())];
   const Tiling& tiling = chosen.tiling;
   allow_shared_memory(reinterpret_cast<const void*>(chosen.kernel), workshop.place);
@@ -174,9 +196,9 @@ Launch prepare_product(const Product& product, const Tensor& boxes, Workshop& wo
   prepared.part_depth = chosen.part_depth;
   prepared.parts = chosen.parts;
   prepared.partial_pitch = round_up(prepared.right.count, kVectorLanes<T>);
-  prepared.column_tiles = Divisor(ceil_div(prepared.right.count, tiling.columns()));
-  prepared.row_tiles = Divisor(ceil_div(prepared.left.count, tiling.rows()));
-  const LaunchShape shape{{unsigned(tiles), unsigned(prepared.parts)}, unsigned(tiling.threads()), chosen.shared_bytes};
+  prepared.column_tiles = Divisor(ceil_div(prepared.right.count, tiling.columns));
+  prepared.row_tiles = Divisor(ceil_div(prepared.left.count, tiling.rows));
+  const LaunchShape shape{{unsigned(tiles), unsigned(prepared.parts)}, unsigned(tiling.threads), chosen.shared_bytes};
   const int64_t part_elements = prepared.batches.count * prepared.left.count * prepared.partial_pitch;
 
   const auto run = [=, left = product.left_input(), right = product.right_input()](const Call& call) {
@@ -199,8 +221,8 @@ Launch prepare_product(const Product& product, const Tensor& boxes, Workshop& wo
     return text(factor.vectors ? "vectors" : "scalars", factor.along_depth ? " in depth" : " across");
   };
   return {run, prepared.parts == 1 ? 0 : prepared.parts * part_elements * sizeof(float),
-          text(tiling.rows(), "x", tiling.columns(), ", ", prepared.parts, " parts, ", loads(prepared.left), " by ",
-               loads(prepared.right))};
+          text(tiling.rows, "x", tiling.columns, ", ", tiling.stages, " stages, ", prepared.parts, " parts, ",
+               loads(prepared.left), " by ", loads(prepared.right))};
 }
 
 }  // namespace
