@@ -94,7 +94,9 @@ Graph convolve_cells(const Graph& source) {
     Graph& graph = rewriter.target;
     if (const auto* gradient = node.op.as<ops::FilterGradient>()) {
       const CellLayer layer(gradient->window, graph.shape(inputs[0]), graph.shape(inputs[1]));
-      if (gradient->groups > 1 || !layer.is_possible() || !layer.has_few_channels()) return {};
+      if (gradient->groups > 1 || graph.dtype(inputs[0]) == DType::F64 || !layer.is_possible() ||
+          !layer.has_few_channels())
+        return {};
       const ops::FilterGradient dense{layer.dense_window(), 1, gradient->scale};
       return {layer.filters_of(make(dense, {layer.cells_of({graph, inputs[0]}), {graph, inputs[1]}})).value()};
     }

@@ -31,13 +31,11 @@ struct Parameters {
   int64_t images;
   int64_t thread_images;
   bool source_is_aligned;  ///< Each image of it.
-  bool is_dense;           ///< Each image of the result is whole vectors.
   const void* source;
   void* target;
 
   /// Finds one element in an image of both tensors. False if it is a zero.
   __device__ bool locate(int index, int64_t& from, int64_t& to) const {
-    const bool exists = index < elements;
     int channel = 0;
     int row = 0;
     int column = 0;
@@ -50,78 +48,83 @@ struct Parameters {
       row = axis.number == 1 ? at : row;
       column = axis.number == 2 ? at : column;
     }
-    bool inside = exists;
+    bool inside = true;
     if (gathers) {
       int inner = channel;
       channel = channels.peel(inner);
       column = column * width.value + width.peel(inner) - left;
       row = row * height.value + inner - top;
-      inside = inside && inner < height.value && min(row, column) >= 0;
+      inside = (inner < height.value) & (min(row, column) >= 0);
     } else {
       row += top;
       column += left;
-      inside = inside && min(row, column) >= 0;
+      inside = min(row, column) >= 0;
       channel += (height.peel(row) * width.value + width.peel(column)) * channels.value;
     }
     from = channel * source_strides[0] + row * source_strides[1] + column * source_strides[2];
-    return inside && row < source_sizes[1] && column < source_sizes[2];
+    return inside & (row < source_sizes[1]) & (column < source_sizes[2]);
   }
 };
 
-template <class Bits>
-__global__ void __launch_bounds__(kBlockSize) cells_kernel(const __grid_constant__ Parameters p) {
-  constexpr int kLanes = kVectorLanes<Bits>;
-  using Vector = Lanes<Bits>;
+/// `kLanes` is one unless each image of the result is whole vectors.
+template <class Bits, int kLanes>
+__global__ void __launch_bounds__(kBlockSize, 4) cells_kernel(const __grid_constant__ Parameters p) {
+  constexpr int kInFlight = 4;
+  using Vector = Lanes<Bits, kLanes>;
   ptx::release_next_kernel();
   const int first = int(thread_number()) * kLanes;
-  int64_t from[kLanes];
-  int64_t to[kLanes];
+  const int64_t first_image = blockIdx.y * p.thread_images;
+  const int count = first < p.elements ? int(min(p.thread_images, p.images - first_image)) : 0;
+  const Bits* sources[kLanes];
   bool inside[kLanes];
+  int64_t to = 0;
   bool is_vector = p.source_is_aligned;
 #pragma unroll
   for (int i = 0; i < kLanes; ++i) {
-    inside[i] = p.locate(first + i, from[i], to[i]);
-    is_vector = is_vector && inside[i] && from[i] == from[0] + i && from[0] % kLanes == 0;
+    int64_t from = 0;
+    inside[i] = p.locate(first + i, from, to);
+    sources[i] = static_cast<const Bits*>(p.source) + first_image * p.source_image_stride + from;
+    is_vector &= inside[i] & (i == 0 ? from % kLanes == 0 : sources[i] == sources[0] + i);
   }
-  const int64_t first_image = blockIdx.y * p.thread_images;
-  const int count = int(min(p.thread_images, p.images - first_image));
-  const Bits* source = static_cast<const Bits*>(p.source) + first_image * p.source_image_stride;
-  Bits* target = static_cast<Bits*>(p.target) + first_image * p.image_stride;
+  Bits* target = static_cast<Bits*>(p.target) + first_image * p.image_stride + (kLanes == 1 ? to : first);
+  // A warp that took both ways would wait for memory twice.
+  is_vector = __all_sync(~0U, is_vector);
   ptx::await_previous_kernel();
-  if (first >= p.elements) return;
 
-  const auto load = [&](int image) {
-    const Bits* own = source + image * p.source_image_stride;
-    if (is_vector) return Vector::load(own + from[0]);
-    return Vector::of([&](int i) { return Bits(ptx::load_global_if<Bits>(inside[i], own + from[i])); });
-  };
-  int image = 0;
-  constexpr int kInFlight = 4;
-  for (; p.is_dense && image + kInFlight <= count; image += kInFlight) {
-    Vector vectors[kInFlight];
-#pragma unroll
-    for (int i = 0; i < kInFlight; ++i) vectors[i] = load(image + i);
-#pragma unroll
-    for (int i = 0; i < kInFlight; ++i) vectors[i].store(target + (image + i) * p.image_stride + first);
-  }
 #pragma unroll 1
-  for (; image < count; ++image) {
-    const Vector vector = load(image);
-    Bits* const own = target + image * p.image_stride;
-    if (p.is_dense) {
-      vector.store(own + first);
-      continue;
+  for (int left = count; left > 0; left -= kInFlight) {
+    Vector vectors[kInFlight];
+    if (kLanes > 1 && is_vector) {
+#pragma unroll
+      for (int k = 0; k < kInFlight; ++k, sources[0] += p.source_image_stride) {
+        if (k < left) vectors[k] = Vector::load(sources[0]);
+      }
+    } else {
+      uint32_t values[kInFlight][kLanes];
+#pragma unroll
+      for (int i = 0; i < kLanes; ++i) {
+#pragma unroll
+        for (int k = 0; k < kInFlight; ++k, sources[i] += p.source_image_stride)
+          values[k][i] = ptx::load_global_if<Bits>(inside[i] && k < left, sources[i]);
+      }
+#pragma unroll
+      for (int k = 0; k < kInFlight; ++k) vectors[k] = Vector::of([&](int i) { return Bits(values[k][i]); });
     }
 #pragma unroll
-    for (int i = 0; i < kLanes; ++i) {
-      if (first + i < p.elements) own[to[i]] = vector[i];
+    for (int k = 0; k < kInFlight; ++k, target += p.image_stride) {
+      if (k < left) vectors[k].store(target);
     }
   }
 }
 
+template <class Bits>
+auto kernel_for(bool in_vectors) {
+  return in_vectors ? cells_kernel<Bits, kVectorLanes<Bits>> : cells_kernel<Bits, 1>;
+}
+
 Launch prepare(const Problem& problem, Workshop&) {
   constexpr int64_t kManyThreads = 1 << 18;
-  constexpr int64_t kMostThreadImages = 8;
+  constexpr int64_t kMostThreadImages = 16;
   constexpr int64_t kMostBlockRows = 65535;
   const Cells& op = *problem.op.as<Cells>();
   const Operand& in = problem.input(0);
@@ -138,25 +141,25 @@ Launch prepare(const Problem& problem, Workshop&) {
                    .elements = int(out.shape.count() / out.shape[0]),
                    .images = out.shape[0],
                    .source_is_aligned = is_aligned_for(in, lanes) && in.strides[0] % lanes == 0};
-  fixed.is_dense = is_aligned_for(out, lanes) && out.strides[0] % lanes == 0 && fixed.elements % lanes == 0;
+  bool is_dense = is_aligned_for(out, lanes) && out.strides[0] % lanes == 0 && fixed.elements % lanes == 0;
   std::array order{0, 1, 2};
   std::ranges::sort(order, {}, [&](int axis) { return std::abs(out.strides[1 + axis]); });
   int64_t dense_stride = 1;
   for (int i = 0; i < kAxes; ++i) {
     const int axis = 1 + order[i];
     fixed.axes[i] = {Divisor(out.shape[axis]), order[i], out.strides[axis]};
-    fixed.is_dense = fixed.is_dense && (out.shape[axis] == 1 || out.strides[axis] == dense_stride);
+    is_dense = is_dense && (out.shape[axis] == 1 || out.strides[axis] == dense_stride);
     dense_stride *= out.shape[axis];
     fixed.source_sizes[i] = int(in.shape[1 + i]);
     fixed.source_strides[i] = in.strides[1 + i];
   }
-  const int64_t vectors = ceil_div(fixed.elements, lanes);
+  const int64_t vectors = fixed.elements / (is_dense ? lanes : 1);
   fixed.thread_images =
       std::max(std::min(int64_t(std::bit_floor(uint64_t(vectors * fixed.images / kManyThreads))), kMostThreadImages),
                ceil_div(fixed.images, kMostBlockRows));
   LaunchShape size = thread_for_each(vectors);
   size.grid.y = unsigned(ceil_div(fixed.images, fixed.thread_images));
-  const auto kernel = is_half(out.dtype) ? cells_kernel<uint16_t> : cells_kernel<uint32_t>;
+  const auto kernel = is_half(out.dtype) ? kernel_for<uint16_t>(is_dense) : kernel_for<uint32_t>(is_dense);
   return {[=](const Call& call) {
     Parameters p = fixed;
     p.source = call.input(0);

@@ -3,6 +3,7 @@
 #include "cuda/gradients/filter_kernel.cuh"
 #include "cuda/gradients/kernels.hpp"
 #include "cuda/gradients/planes.cuh"
+#include "cuda/gradients/pointwise.hpp"
 
 namespace convlite::cuda {
 namespace {
@@ -124,6 +125,7 @@ LaunchShape join_shape(const Join& join) {
 }
 
 Launch prepare(const Problem& problem, Workshop& workshop) {
+  if (const std::optional<Launch> foreign = prepare_pointwise_in_cublas(problem, workshop)) return *foreign;
   using Op = ops::FilterGradient;
   const GradientShape shape = *GradientShape::of(problem);
   const std::vector<FilterSchedule> schedules = filter_schedules(shape, card(workshop.place.index));

@@ -19,11 +19,12 @@ constexpr double kPanelStep = 32;
 constexpr double kShortestStep = 40;  // Where reading the operands takes longer than multiplying them.
 constexpr double kStepLatency = 10;   // Which another warpgroup hides.
 constexpr double kBox = 120;
-constexpr double kMultiprocessorRate = 60;
-constexpr double kCacheRate = 5200;
+constexpr double kMultiprocessorRate = 62;
+constexpr double kCacheRate = 8000;
+constexpr double kRaggedRow = 5;  // More, for a row of a box that is not wholly inside its tensor.
 constexpr double kStart = 2000;
 constexpr double kJoin = 3000;
-constexpr double kPartialSumRate = 800;
+constexpr double kPartialSumRate = 550;
 constexpr double kFloatPasses = 6;
 
 GradientShape::Axis axis_of(ops::WindowAxis window, int64_t input, int64_t output) {
@@ -59,6 +60,18 @@ bool lay_out(FilterSchedule& s, const GradientShape& shape, const Card& card) {
   return s.stages >= kFewestStages;
 }
 
+/// In an average stage.
+double ragged_rows(const FilterSchedule& s, const GradientShape& shape) {
+  const double inside = double(shape.images) * shape.y.output * shape.x.output /
+                        (double(s.boxes) * s.box_rows * s.box_steps * kStepPositions);
+  const auto rows = [&](int box_bytes, int boxes, int tiles, int channels) {
+    const int whole_panels = channels / kPanelChannels;
+    return double(box_bytes) / kRowBytes * (boxes - inside * whole_panels / tiles);
+  };
+  return rows(s.gradient_box_bytes(), s.strips.filters, s.tiles.filters, shape.filters) +
+         rows(s.picture_box_bytes(), s.picture_boxes, s.tiles.channels, shape.channels);
+}
+
 double estimate_cycles(const FilterSchedule& s, const GradientShape& shape, const Card& card) {
   const int64_t blocks = s.tiles.product() * shape.groups * s.parts;
   const double positions = double(shape.y.output) * s.row_steps / (s.boxes_down * s.boxes_across);
@@ -66,7 +79,7 @@ double estimate_cycles(const FilterSchedule& s, const GradientShape& shape, cons
   const double multiply = positions * std::max(s.warpgroups() * step, step + kStepLatency) + kBox;
   const double rate =
       std::min(kMultiprocessorRate, kCacheRate / double(std::min<int64_t>(blocks, card.multiprocessors)));
-  const double load = s.stage_bytes() / rate + kBox;
+  const double load = s.stage_bytes() / rate + ragged_rows(s, shape) * kRaggedRow + kBox;
   const double box = std::pow(std::pow(multiply, 6) + std::pow(load, 6), 1.0 / 6);
   const double block = kStart + load + ceil_div(s.boxes, s.parts) * box * (shape.is_float ? kFloatPasses : 1);
   const double sum_bytes = double(blocks) * s.warpgroups() * s.panels * kPanelChannels * kPanelChannels * sizeof(float);

@@ -1,17 +1,17 @@
 // Prepares launches of the Hopper convolution kernel that reads its filters in place.
+#include <cmath>
 #include <numeric>
 #include <ranges>
 
 #include "cuda/conv/hopper_launch.cuh"
 #include "cuda/gradients/in_place_kernel.cuh"
 #include "cuda/gradients/kernels.hpp"
+#include "cuda/gradients/pointwise.hpp"
 
 namespace convlite::cuda {
 namespace {
 
 using namespace in_place;
-
-constexpr int kWidestColumns = 128;
 
 /// One axis of a phase, and the window through which it reads the input.
 struct AxisPlan {
@@ -63,8 +63,6 @@ std::vector<PhasePlan> phases_of(const ConvShape& whole) {
       shape.out_height = y.results;
       shape.out_width = x.results;
       shape.has_residual = false;
-      // No tile is narrower than a box.
-      shape.filters = std::max(shape.filters, kBoxSide);
       phases.push_back({y.place, x.place, shape});
     }
   }
@@ -72,7 +70,18 @@ std::vector<PhasePlan> phases_of(const ConvShape& whole) {
   return phases;
 }
 
-bool can_run(const HopperSchedule& s) { return s.split == 1 && s.columns >= kBoxSide && s.columns <= kWidestColumns; }
+bool can_run(const HopperSchedule& s) { return s.split == 1 && s.columns >= kBoxSide; }
+
+/// The time that streaming the filters takes, where it is long: TMA is slow on each row that reaches past their end.
+double ragged_microseconds(const HopperSchedule& s, const ConvShape& shape, bool is_transposed, const Card& card) {
+  constexpr double kRaggedRow = 0.0045;
+  const int columns = round_up(shape.filters, s.columns);
+  const int channels = shape.chunks() * kBoxSide;
+  const int whole_rows =
+      is_transposed ? shape.filters / kBoxSide * shape.channels : shape.channels / kBoxSide * shape.filters;
+  const double ragged_rows = (double(columns) * channels / kBoxSide - whole_rows) * shape.taps() * shape.groups;
+  return s.weights_stay ? 0 : kRaggedRow * ragged_rows / s.column_tiles * ceil_div(s.tiles, card.multiprocessors);
+}
 
 /// Gives each phase so many of the launch's thread blocks that all finish at about the same time.
 void share_blocks(std::span<PhasePlan> phases, int slots) {
@@ -93,14 +102,20 @@ void share_blocks(std::span<PhasePlan> phases, int slots) {
 }
 
 /// The phases of a launch have thread blocks of one size, which the deepest chooses.
-void schedule(std::span<PhasePlan> phases, Workshop& workshop) {
+void schedule(std::span<PhasePlan> phases, bool is_transposed, Workshop& workshop) {
   const Card& whole = card(workshop.place.index);
   Card part = whole;
   part.multiprocessors = std::max(whole.multiprocessors / int(phases.size()), 1);
   std::vector<std::vector<HopperSchedule>> choices;
   for (const PhasePlan& phase : phases) {
-    std::erase_if(choices.emplace_back(hopper_schedules(phase.shape, part)),
-                  [](const HopperSchedule& s) { return !can_run(s); });
+    ConvShape widened = phase.shape;
+    widened.filters = std::max(widened.filters, kBoxSide);  // No tile is narrower than a box.
+    std::vector<HopperSchedule>& own =
+        choices.emplace_back(hopper_schedules(widened, part, fewest_pixel_bytes(widened)));
+    std::erase_if(own, [](const HopperSchedule& s) { return !can_run(s); });
+    std::ranges::stable_sort(own, {}, [&](const HopperSchedule& s) {
+      return std::hypot(s.microseconds, ragged_microseconds(s, phase.shape, is_transposed, part));
+    });
   }
   const auto like = [](const HopperSchedule& s) {
     return [&s](const HopperSchedule& other) {
@@ -131,13 +146,14 @@ BoxMap filter_map(const Operand& weight, int groups, int box_rows) {
 
 template <class T, bool kTransposed>
 auto kernel_for(int columns) {
-  return columns == kBoxSide ? convolve_kernel<T, kBoxSide, kTransposed>
-                             : convolve_kernel<T, kWidestColumns, kTransposed>;
+  if (columns == kBoxSide) return convolve_kernel<T, kBoxSide, kTransposed>;
+  return columns == kWidestTile ? convolve_kernel<T, kWidestTile, kTransposed>
+                                : convolve_kernel<T, 2 * kBoxSide, kTransposed>;
 }
 
 template <bool kTransposed>
 Launch prepare_phases(const Problem& problem, const ConvShape& whole, std::span<PhasePlan> phases, Workshop& workshop) {
-  schedule(phases, workshop);
+  schedule(phases, kTransposed, workshop);
   const HopperSchedule& leader = phases[0].schedule;
   // Held by pointer, since a closure does not keep the maps' alignment.
   const auto fixed = std::make_shared<Parameters<kTransposed>>();
@@ -152,12 +168,14 @@ Launch prepare_phases(const Problem& problem, const ConvShape& whole, std::span<
     const HopperSchedule& s = plan.schedule;
     Phase& phase = fixed->phases[maps.size()];
     phase = {hopper_parameters(plan.shape, s), plan.y, plan.x, plan.shape.chunks(), int(size.grid.x)};
-    maps.emplace_back(problem.input(ops::kInput), plan.shape.conv.window, s.grid_height, s.grid_width, s.block_rows);
+    maps.emplace_back(problem.input(ops::kInput), plan.shape.conv.window, s.grid_height, s.grid_width, s.block_rows,
+                      s.pixel_bytes);
     phase.plain.sources[0].is_matrix = maps.back().is_matrix();
     phase.plain.pixel_step = s.rows();
-    phase.plain.group_filters = whole.filters;
-    if (plan.depth() == 0) phase.plain.blocks_per_rank = 0;
-    if (plan.depth() == 0) phase.plain.weights_stay = false;
+    if (plan.depth() == 0) {
+      phase.plain.blocks_per_rank = 0;
+      phase.plain.weights_stay = false;
+    }
     size.grid.x += s.clusters;
     size.shared_bytes = std::max(size.shared_bytes, s.shared_bytes());
     detail += detail.empty() ? to_string(s) : text(" and ", s.clusters, " blocks");
@@ -179,6 +197,7 @@ Launch prepare_phases(const Problem& problem, const ConvShape& whole, std::span<
 }
 
 Launch prepare(const Problem& problem, Workshop& workshop) {
+  if (const std::optional<Launch> foreign = prepare_pointwise_in_cublas(problem, workshop)) return *foreign;
   const ConvShape whole = *ConvShape::of(problem);
   std::vector<PhasePlan> phases = phases_of(whole);
   if (whole.conv.kind == ops::Conv::Kind::Plain) return prepare_phases<false>(problem, whole, phases, workshop);

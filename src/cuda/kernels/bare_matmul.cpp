@@ -1,4 +1,6 @@
 // Products of two variable 16-bit matrices with no epilogue: cuBLAS takes the large ones, where it is installed.
+#include "cuda/kernels/bare_matmul.hpp"
+
 #include "cuda/kernels/table.hpp"
 #include "cuda/runtime/cublas.hpp"
 #include "cuda/runtime/launch.hpp"
@@ -55,22 +57,27 @@ bool accepts(const Problem& problem) {
 }
 
 Launch prepare(const Problem& problem, Workshop& workshop) {
+  const std::optional<Launch> foreign = prepare_in_cublas(problem, workshop);
+  return foreign ? *foreign : kMatMulKernel.prepare(problem, workshop);
+}
+
+}  // namespace
+
+std::optional<Launch> prepare_in_cublas(const Problem& problem, Workshop& workshop) {
   const std::optional<BlasProduct> product = as_blas_product(problem);
-  if (!product) return kMatMulKernel.prepare(problem, workshop);
+  if (!product) return std::nullopt;
   const bool is_large = double(problem.output().shape.count()) * product->depth >= kFewestMultiplies &&
                         std::min({product->rows, product->columns, product->depth}) >= kNarrowestSide;
   const int index = workshop.place.index;
-  if (is_large != (workshop.choose(2) == 0) || !has_cublas(index)) return kMatMulKernel.prepare(problem, workshop);
+  if (is_large != (workshop.choose(2) == 0) || !has_cublas(index)) return std::nullopt;
   const auto run = [product = *product, index](const Call& call) {
     static_cast<KernelStream&>(call.stream).submit_foreign([&](cudaStream_t stream) {
       multiply_with_cublas(index, product, call.input(ops::kWeight), call.input(ops::kInput), call.output(),
                            call.scratch, stream);
     });
   };
-  return {run, kBlasWorkspaceBytes, "cuBLAS"};
+  return Launch{run, kBlasWorkspaceBytes, "cuBLAS"};
 }
-
-}  // namespace
 
 const Kernel kBareMatMulKernel{"bare_matmul", accepts, nullptr, prepare};
 

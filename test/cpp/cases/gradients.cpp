@@ -34,8 +34,9 @@ Value input_in(Maker& make, const Shape& shape, const Shape& order) {
 
 Case filter_gradient(const std::string& name, const Layer& layer) {
   const auto build = [=](Maker& make) -> Values {
-    const Value result = make.graph.add(ops::FilterGradient{layer.window, layer.groups, 0.5F},
-                                        {layer.input(make, layer.pictures), layer.input(make, layer.results())});
+    const Value result =
+        make.graph.add(ops::FilterGradient{layer.window, layer.groups, layer.window.is_pointwise() ? 1 : 0.5F},
+                       {layer.input(make, layer.pictures), layer.input(make, layer.results())});
     return {layer.memory == Memory::ChannelsLast ? build::transpose(make.graph, result, {0, 2, 3, 1}) : result};
   };
   return {"filter_" + name, build, layer.results().count() / layer.filters};
@@ -74,7 +75,8 @@ Case forward(const std::string& name, const Layer& layer) {
     const ops::Conv op{.window = layer.window, .groups = layer.groups};
     const Value x = layer.input(make, layer.pictures);
     const Value result = make.graph.add(op, {x, layer.input(make, layer.weight()), make.input({layer.filters})});
-    return {build::transpose(make.graph, result, {0, 2, 3, 1}), make.graph.add(op, {x, make.constant(layer.weight())})};
+    return {build::transpose(make.graph, result, {0, 2, 3, 1}), make.graph.add(op, {x, make.input(layer.weight())}),
+            make.graph.add(op, {x, make.constant(layer.weight())})};
   };
   return {"forward_" + name, build, layer.weight().count() / layer.filters};
 }
