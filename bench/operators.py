@@ -22,12 +22,17 @@ from convlite import ops
 from . import cpu, gpu, results
 from .results import Result, Row
 
-# Batch, channels, side, filters, size and stride. The later rows of each are shapes that nothing was tuned to.
+# Batch, channels, side, filters, size and stride. The later half of each are shapes that nothing was tuned to.
 CONVOLUTIONS = [
     *[(128, 3, 224, 64, 11, 4), (128, 64, 27, 192, 5, 1), (128, 384, 13, 256, 3, 1), (64, 64, 56, 64, 3, 1)],
     *[(32, 256, 28, 512, 1, 1), (32, 128, 56, 128, 3, 2), (64, 512, 7, 512, 3, 1), (16, 48, 90, 96, 3, 1)],
+    *[(64, 3, 224, 64, 7, 2), (32, 96, 35, 96, 3, 1), (64, 256, 14, 256, 3, 1), (64, 512, 14, 128, 1, 1)],
+    *[(48, 160, 30, 320, 3, 2), (8, 128, 80, 128, 3, 1), (96, 32, 32, 64, 5, 1), (24, 192, 17, 384, 3, 1)],
 ]
-LOCAL_LAYERS = [(128, 64, 14, 64, 3, 1), (128, 16, 63, 16, 9, 1), (64, 32, 24, 32, 5, 1), (256, 128, 9, 96, 3, 2)]
+LOCAL_LAYERS = [
+    *[(128, 64, 14, 64, 3, 1), (128, 16, 63, 16, 9, 1), (64, 32, 24, 32, 5, 1), (256, 128, 9, 96, 3, 2)],
+    *[(128, 32, 18, 48, 3, 1), (96, 24, 30, 16, 7, 1), (32, 64, 20, 64, 5, 2), (192, 96, 8, 128, 3, 1)],
+]
 DEFORMABLE = [
     (1, 64, 128, 64, 3, 1),
     (1, 512, 16, 256, 3, 1),
@@ -75,6 +80,11 @@ def convolution(random: Random, *shape: int) -> Iterator[Case]:
     dy = random(*F.conv2d(x, w, None, stride, pad).shape) / side
     dw = torch.empty_like(w, memory_format=torch.channels_last)
 
+    @functools.cache
+    def result_like(tensor: Tensor) -> Tensor | None:
+        """In a CUDA graph PyTorch's calls all write one block, while each of ours without `out` would get its own."""
+        return torch.empty_like(tensor) if tensor.is_cuda else None
+
     def backward(which: int, *tensors: Tensor) -> Tensor:
         wanted = [which == index for index in range(3)]
         return torch.ops.aten.convolution_backward(
@@ -84,10 +94,14 @@ def convolution(random: Random, *shape: int) -> Iterator[Case]:
     passes: list[tuple[str, Function, Function]] = [
         (
             "forward",
-            lambda dy, x, w: ops.conv2d(x, w, None, stride, pad),
+            lambda dy, x, w: ops.conv2d(x, w, None, stride, pad, out=result_like(dy)),
             lambda dy, x, w: F.conv2d(x, w, None, stride, pad),
         ),
-        ("input", lambda dy, x, w: ops.conv2d_grad_input(dy, w, side, stride, pad), functools.partial(backward, 0)),
+        (
+            "input",
+            lambda dy, x, w: ops.conv2d_grad_input(dy, w, side, stride, pad, out=result_like(x)),
+            functools.partial(backward, 0),
+        ),
         (
             "filter",
             lambda dy, x, w: ops.conv2d_grad_weight(x, dy, size, stride, pad, out=dw),
