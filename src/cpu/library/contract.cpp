@@ -64,11 +64,13 @@ struct Matrix {
 };
 
 /// A factor that is dense along its side needs no transposing as the right one, so the larger of two such goes there.
-ProductNest nest_of(const Problem& problem) {
+/// So does one that is just a panel wide, which needs no packing at all.
+ProductNest nest_of(const Problem& problem, const Routines& simd) {
   ProductNest nest(problem);
   const int64_t columns = nest.columns.shape.count();
-  if (spacing(nest.rows, 0) == 1 && std::min(nest.rows.shape.count(), nest.depth.shape.count()) > columns)
-    nest.transpose();
+  const int64_t rows = nest.rows.shape.count();
+  const bool is_better = rows > columns || rows == int64_t{simd.panel_vectors} * simd.lanes;
+  if (spacing(nest.rows, 0) == 1 && nest.depth.shape.count() > columns && is_better) nest.transpose();
   return nest;
 }
 
@@ -77,7 +79,7 @@ class Contraction {
   Contraction(const Problem& problem, Workshop& workshop)
       : machine_(machine_of(workshop)),
         scale_(problem.op.as<ops::Contract>()->scale),
-        nest_(nest_of(problem)),
+        nest_(nest_of(problem, machine_.simd)),
         left_{{nest_.rows, 0}, {nest_.depth, 0}},
         right_{{nest_.depth, 1}, {nest_.columns, 0}},
         result_{{nest_.rows, 1}, {nest_.columns, 1}},
@@ -113,7 +115,7 @@ class Contraction {
  private:
   static constexpr int64_t kBlockRows = 192;
   static constexpr int64_t kBlockPanels = 6;
-  static constexpr int64_t kSlice = 128;
+  static constexpr int64_t kSlice = 256;
   static constexpr int64_t kLeftPitch = kSlice + 16;  // Spreads a column over the cache's sets.
 
   /// Where a slice of the left factor's elements lie.
