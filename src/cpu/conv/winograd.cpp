@@ -219,7 +219,7 @@ double winograd_cycles(const Geometry& geometry, const Routines& simd, const Alg
   const double transforms = double(tiles.count) * (transform_cycles(simd, tiles, geometry.in.channels) +
                                                    transform_cycles(simd, tiles, width));
   // Past this size, transformed filters would swell the process for little gain.
-  constexpr double kMostKeptWeights = 4 << 20;
+  constexpr double kMostKeptWeights = 15 << 18;  // 15 MiB.
   if (!algorithm.transforms_late && weights > kMostKeptWeights) return std::numeric_limits<double>::infinity();
   if (!algorithm.transforms_late) return transforms + overlapped_cycles(multiplies, weights);
   constexpr double kShallowPenalty = 1.15;
