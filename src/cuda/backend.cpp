@@ -55,7 +55,6 @@ class CudaBackend final : public Backend {
     result = contract_filter_gradients(result, capability_ == kHopper);
     result = fuse_byte_means(result);
     if (capability_ == kHopper) result = fuse_bottlenecks(fuse_projections(result));
-
     return fuse_integer_stems(fuse_stem_pools(absorb_conversions(merge_sibling_convolutions(result))));
   }
 

@@ -99,11 +99,13 @@ class Epilogue<uint8_t, kBands> {
     for (int first = 0; first < kBands; first += kPartBands) {
       float values[kPartBands * kBandSums];
       scale_sums(sums + first * kBandSums, lines_ + first * kBandCoefficientBytes, values);
-      requantise<kIsUsual>(to_.requantisation, values, [&] {
+      const auto add_residual = [&] {
 #pragma unroll
         for (int i = 0; i < 2 * kPartBands; ++i)
           add_byte_residual(values, i / 2, i % 2, staging_.get(first + i / 2, i % 2), to_.requantisation.residual);
-      });
+      };
+      kIsUsual ? requantise_linear(to_.requantisation, values, add_residual)
+               : requantise(to_.requantisation, values, add_residual);
       put<kIsUsual>(values, first);
     }
     flush<kIsUsual>();

@@ -69,15 +69,20 @@ __device__ __forceinline__ void add_odd_zero(const Requantisation& r, float (&va
   for (float& value : values) value = on_grid(value, r.result);
 }
 
+/// `requantise`, where `r.is_linear`.
+template <int kCount, class AddResidual>
+__device__ __forceinline__ void requantise_linear(const Requantisation& r, float (&values)[kCount],
+                                                  AddResidual add_residual) {
+  round_before_residual(r, values);
+  if (r.residual.exists()) add_residual();
+  add_odd_zero(r, values);
+}
+
 /// Turns values of sum·scale + bias into the result: real numbers, or what `pack_bytes` takes.
-/// `add_residual()` adds the residual's real values to them. `kIsLinear` promises `r.is_linear`.
-template <bool kIsLinear = false, int kCount, class AddResidual>
+/// `add_residual()` adds the residual's real values to them.
+template <int kCount, class AddResidual>
 __device__ __forceinline__ void requantise(const Requantisation& r, float (&values)[kCount], AddResidual add_residual) {
-  if (kIsLinear || r.is_linear) {
-    round_before_residual(r, values);
-    if (r.residual.exists()) add_residual();
-    return add_odd_zero(r, values);
-  }
+  if (r.is_linear) return requantise_linear(r, values, add_residual);
   // A loop, so that the activations' code stands only once.
 #pragma unroll 1
   for (int turn = 0;; ++turn) {
