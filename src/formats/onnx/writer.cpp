@@ -82,8 +82,12 @@ class Writer {
     return name;
   }
 
-  std::string integers(const Shape& values) { return add(Tensor::from_integers({DType::I64, {values.rank()}}, values)); }
-  std::string scalar(double value) { return add(Tensor::from_reals({graph_.dtype(node_->inputs[0]), {}}, {&value, 1})); }
+  std::string integers(const Shape& values) {
+    return add(Tensor::from_integers({DType::I64, {values.rank()}}, values));
+  }
+  std::string scalar(double value) {
+    return add(Tensor::from_reals({graph_.dtype(node_->inputs[0]), {}}, {&value, 1}));
+  }
   std::string reshape(const std::string& x, const Shape& shape) { return add("Reshape", {x, integers(shape)}); }
   std::string transpose(const std::string& x, const Shape& order) { return add("Transpose", {x}, {{"perm", order}}); }
 
@@ -201,8 +205,10 @@ class Writer {
            "a reduction other than a global average");
     // The reshape that merged the picture's two axes is not needed.
     const Node* producer = graph_.producer(node_->inputs[0]);
-    const Value whole = producer != nullptr && producer->op.as<ops::Reshape>() != nullptr ? producer->inputs[0] : Value{};
-    const bool was_merged = whole && graph_.shape(whole).rank() == 4 && graph_.shape(whole).sub(0, 2) == shape.sub(0, 2);
+    const Value whole =
+        producer != nullptr && producer->op.as<ops::Reshape>() != nullptr ? producer->inputs[0] : Value{};
+    const bool was_merged =
+        whole && graph_.shape(whole).rank() == 4 && graph_.shape(whole).sub(0, 2) == shape.sub(0, 2);
     return add("GlobalAveragePool", {was_merged ? names_[whole.id] : input(0)});
   }
 
