@@ -220,7 +220,7 @@ __global__ void __launch_bounds__(kDeformableWarpgroups * 128, 1)
   }
   __syncthreads();
   const bool is_split = kSharers == 1 && p.dense[0].split.value > 1;
-  if (is_split) ptx::arrive_in_cluster();
+  if (is_split) join_cluster(share_of(0));
 
   if (warp < 4 * kSharers) {
     ptx::take_registers<Config::kMultiplyingRegisters>();

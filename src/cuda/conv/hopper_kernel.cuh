@@ -8,6 +8,25 @@
 
 namespace convlite::cuda {
 
+/// The barrier that counts the partial sums which arrive from the cluster.
+inline constexpr int kExchangeBarrier = kBarrierBytes - kBarrierPairBytes;
+
+/// The pieces of a split tile that this block finishes.
+template <int kColumns>
+__device__ int pieces_of(const HopperShare<kColumns>& share) {
+  const Divisor& split = share.p.split;
+  return split.quotient(share.p.multiplying_warps * kColumns / kBandChannels - share.rank + split.value - 1);
+}
+
+/// Every warp of a block with a split tile calls this. No other block sends to it before.
+template <int kColumns>
+__device__ void join_cluster(const HopperShare<kColumns>& share) {
+  if (threadIdx.x == 0)
+    ptx::arrive_expecting(share.shared + kExchangeBarrier, pieces_of(share) * share.p.split.value * kPartialSumBytes);
+  __syncwarp();
+  ptx::arrive_in_cluster();
+}
+
 template <class T, int kColumns>
 class HopperWarp {
  public:
@@ -33,15 +52,14 @@ class HopperWarp {
   __device__ __forceinline__ void compute_split_tile() {
     const Tile tile = share_.tile_at(share_.first_tile);
     const int split = p_.split.value;
-    const int own_pieces = p_.split.quotient(p_.multiplying_warps * kBands - share_.rank + split - 1);
-    const uint32_t barrier = share_.shared + kBarrierBytes - kBarrierPairBytes;
+    const int own_pieces = pieces_of(share_);
+    const uint32_t barrier = share_.shared + kExchangeBarrier;
     const uint32_t inbox = share_.shared + p_.partial_sums + threadIdx.x % 32 * 16;
     const auto band_of = [&](int slot) { return (slot * split + share_.rank) % kBands; };
     const auto finisher_of = [&](int slot) {
       return epilogue_of<1>(tile, (slot * split + share_.rank) / kBands, band_of(slot), slot);
     };
 
-    if (threadIdx.x == 0) ptx::arrive_expecting(barrier, own_pieces * split * kPartialSumBytes);
     SumOf<T> parts[kBands * kBandSums];
     start_sums(parts, p_.bias + (share_.rank == 0 ? tile.first_row : p_.weight_rows));
     ptx::await_cluster();
@@ -66,7 +84,7 @@ class HopperWarp {
     for (int slot = warp_; slot < own_pieces; slot += p_.multiplying_warps) {
       SumOf<T> sums[kBandSums] = {};
       const auto finisher = finisher_of(slot);
-      ptx::await_phase(barrier, 0);
+      ptx::await_other_blocks(barrier);
 #pragma unroll 2
       for (int sender = 0; sender < split; ++sender) {
 #pragma unroll
@@ -118,7 +136,7 @@ __global__ void __maxnreg__(hopper_registers(sizeof(T), kColumns))
   init_rings(share);
   __syncthreads();
   const bool is_split = kColumns <= kWidestSplitTile && p.split.value > 1;
-  if (is_split) ptx::arrive_in_cluster();
+  if (is_split) join_cluster(share);
 
   if (warp >= p.multiplying_warps) {
     if (ptx::elect_one()) warp == p.multiplying_warps ? load_pixels<T>(share) : load_weights<T>(share);
