@@ -1,6 +1,7 @@
 #include "cpu/backend.hpp"
 
 #include "cpu/chain/chain.hpp"
+#include "cpu/conv/scales.hpp"
 #include "cpu/detection/kernels.hpp"
 #include "cpu/host.hpp"
 #include "cpu/kernels.hpp"
@@ -47,7 +48,7 @@ class CpuBackend final : public Backend {
     };
     const Graph shared =
         passes::optimise(graph, precision, [](DType) { return DType::F32; }, has_kernel, keeps_transposed);
-    return fuse_chains(fuse_elementwise(fuse_box_decoding(shared)), machine_, kernels());
+    return fuse_chains(fuse_elementwise(fuse_box_decoding(separate_branch_scales(shared))), machine_, kernels());
   }
 
   std::span<const Kernel> kernels() const override {

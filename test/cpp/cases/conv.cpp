@@ -73,6 +73,7 @@ Cases make_cases() {
   add("pointwise_over", {{1, 65, 5, 13}, 33, {}, 1, relu_last, true});
   add("pointwise_wide", {{2, 136, 9, 15}, 264, {}, 1, mish, true});
   add("pointwise_deep", {{1, 1032, 3, 5}, 72});
+  add("pointwise_heavy", {{1, 1024, 3, 2}, 256, {}, 1, {{Activation::Silu}, {Activation::Relu}}, true});
   add("pointwise_many_tiles", {{3, 24, 121, 97}, 40, {}, 1, relu_last, true});
   add("pointwise_strided", {{2, 72, 13, 14}, 96, Window::square(1, 2)});
   add("dense_layer", {{3, 520, 1, 1}, 100});
