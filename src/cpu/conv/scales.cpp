@@ -1,5 +1,6 @@
 #include "cpu/conv/scales.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "graph/build.hpp"
