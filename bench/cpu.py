@@ -89,14 +89,11 @@ def _reference(network: str, path: Path, threads: int, engines: Mapping[str, Run
 
 
 def _problem(row: Row) -> tuple[Path, NDArray[Any]]:
-    import convlite
-
     path = int8.quantised_file(row.network) if row.precision == "int8" else zoo.onnx_file(row.network)
     if row.network in trained.TRAINED:
         (picture,) = trained.trained_feeds(zoo.data_folder(), row.network)[0].values()
         return path, picture.repeat(row.batch, 0)
-    sizes = convlite.describe(path).inputs[0].shape or ()
-    return path, np.random.default_rng(0).random((row.batch, *(size or 1 for size in sizes[1:])), dtype=np.float32)
+    return path, np.random.default_rng(0).random((row.batch, *zoo.input_shape(path)[1:]), dtype=np.float32)
 
 
 def _turn(run: Run, x: NDArray[Any]) -> list[float]:

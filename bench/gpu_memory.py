@@ -46,7 +46,7 @@ def _used_bytes() -> int:
 def measure(name: str, precision: str) -> bool:
     """Prints a line, and says whether the model is within its bound and gave everything back."""
     path = zoo.onnx_file(name)
-    x = torch.rand([size or 1 for size in convlite.describe(path).inputs[0].shape or ()], device="cuda")
+    x = torch.rand(zoo.input_shape(path), device="cuda")
 
     def started(**options: object) -> convlite.Model:
         model = convlite.load(path, "cuda", precision, **options)  # type: ignore[arg-type]

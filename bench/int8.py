@@ -42,13 +42,11 @@ def checked_error(name: str, x: NDArray[Any], outputs: Arrays) -> float:
 
 def _samples(name: str) -> list[NDArray[Any]]:
     """Pictures for a trained model. A seeded one's statistics were fitted to random input."""
-    import convlite
-
     if name in trained.TRAINED:
         _, prepare, sizes = trained.TRAINED[name]
         files = sorted((zoo.data_folder() / "images").iterdir())
         return [np.ascontiguousarray(prepare(trained.pictures(file, *sizes[0]))) for file in files]
-    shape = [size or 1 for size in convlite.describe(zoo.onnx_file(name)).inputs[0].shape or ()]
+    shape = zoo.input_shape(zoo.onnx_file(name))
     return [np.random.default_rng(seed).random(shape, np.float32) for seed in range(1, 5)]
 
 

@@ -44,6 +44,13 @@ def cfg_file(name: str) -> Path:
     return data_folder() / "darknet" / "cfg" / f"{name}.cfg"
 
 
+def input_shape(path: Path) -> list[int]:
+    """Of a file's first input, with 1 for each open size."""
+    import convlite
+
+    return [size or 1 for size in convlite.describe(path).inputs[0].shape or ()]
+
+
 def onnx_file(name: str) -> Path:
     """One of `EXPORTS`, a trained model of the data folder, or else any network that `networks.build` knows."""
     if name in EXPORTS:
