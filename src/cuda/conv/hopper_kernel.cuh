@@ -62,7 +62,6 @@ class HopperWarp {
 
     SumOf<T> parts[kBands * kBandSums];
     start_sums(parts, p_.bias + (share_.rank == 0 ? tile.first_row : p_.weight_rows));
-    ptx::await_cluster();
     ptx::await_previous_kernel();
     if (sizeof(T) == 1 || p_.destination.residual != nullptr) {
 #pragma unroll 1
@@ -70,6 +69,8 @@ class HopperWarp {
     }
 
     mainloop_.multiply(parts);
+    // Not sooner: racecheck holds a warp here until the loaders come too, and they may be waiting for room in a ring.
+    ptx::await_cluster();
 #pragma unroll
     for (int band = 0; band < kBands; ++band) {
       int slot = warp_ * kBands + band;
@@ -84,7 +85,7 @@ class HopperWarp {
     for (int slot = warp_; slot < own_pieces; slot += p_.multiplying_warps) {
       SumOf<T> sums[kBandSums] = {};
       const auto finisher = finisher_of(slot);
-      ptx::await_other_blocks(barrier);
+      ptx::await_phase(barrier, 0);
 #pragma unroll 2
       for (int sender = 0; sender < split; ++sender) {
 #pragma unroll

@@ -42,15 +42,6 @@ __device__ inline void await_phase(uint32_t barrier, uint32_t parity) {
       : "memory");
 }
 
-/// The same for the first phase of a barrier that other blocks complete. It sleeps until then, rather than poll.
-__device__ inline void await_other_blocks(uint32_t barrier) {
-  constexpr int kMostNanoseconds = 10'000'000;
-  asm volatile(
-      "{.reg .pred p; retry: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], 0, %1; @!p bra retry;}" ::"r"(barrier),
-      "n"(kMostNanoseconds)
-      : "memory");
-}
-
 __device__ inline void prefetch_map(const CUtensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
