@@ -58,6 +58,7 @@ test-neon: $(call installed,python)
 
 lint: build $(call installed,demo test lint rust)
 	@clang-format --dry-run --Werror $(NATIVE_FILES)
+	python tools/check_includes.py
 	ruff format --check
 	ruff check
 	mypy
