@@ -21,7 +21,7 @@ CARGO = cd rust && CONVLITE_LIB_DIR=$(CONVLITE_BUILD)/c_api $(WITH_LIBRARY) \
         LIBCLANG_PATH=$$(echo $(VENV)/lib/python*/site-packages/clang/native) cargo
 installed = $(addprefix .venv/has-,$(1))
 
-.PHONY: demo test build test-native test-python test-rust test-packages test-neon lint format bindings wheel bench-calls clean
+.PHONY: demo test build test-native test-python test-rust test-packages test-neon lint format bindings operators wheel bench-calls clean
 .NOTPARALLEL:
 
 demo: $(call installed,python demo $(if $(GPU),cuda))
@@ -73,6 +73,9 @@ format: $(call installed,python lint rust)
 
 bindings: build $(call installed,test rust)
 	export CONVLITE_WRITE_BINDINGS=1 && $(CARGO) test --package convlite-sys
+
+operators: build
+	python tools/list_operators.py
 
 wheel: $(call installed,python cuda packaging)
 	CUDACXX=$(VENV)/cuda/bin/nvcc python -m pip wheel --no-deps -Ccmake.define.CONVLITE_CUDA=ON -w build/wheel .
