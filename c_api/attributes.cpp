@@ -1,6 +1,7 @@
 #include "c_api/attributes.hpp"
 
 #include "c_api/handles.hpp"
+#include "c_api/lists.hpp"
 #include "lite/tensors.hpp"
 
 using namespace convlite;
@@ -77,8 +78,7 @@ cvl_status cvl_attributes_set_tensor(cvl_attributes* attributes, const char* nam
 }
 
 const char* cvl_attributes_name(const cvl_attributes* attributes, size_t index) {
-  if (attributes == nullptr || index >= attributes->attributes.size()) return nullptr;
-  return std::next(attributes->attributes.begin(), ptrdiff_t(index))->first.c_str();
+  return attributes != nullptr ? key_at(attributes->attributes, index) : nullptr;
 }
 
 cvl_status cvl_attributes_get_int(const cvl_attributes* attributes, const char* name, int64_t* value) {

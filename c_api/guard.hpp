@@ -44,12 +44,6 @@ std::span<T> need_array(T* first, size_t count, const char* name) {
   return {first, count};
 }
 
-/// Null past the last.
-template <class Items>
-const typename Items::value_type* item_at(const Items& items, size_t index) {
-  return index < items.size() ? &*std::next(items.begin(), ptrdiff_t(index)) : nullptr;
-}
-
 /// The whole of an entry point that hands out a new handle, made of what `make` returns.
 template <class Handle, class Make>
 cvl_status create(Handle** out, const char* name, Make make) noexcept {

@@ -1,3 +1,4 @@
+#include "c_api/lists.hpp"
 #include "c_api/model.hpp"
 #include "formats/onnx/operators.hpp"
 #include "lite/check.hpp"
@@ -22,10 +23,6 @@ struct cvl_comparison {
 };
 
 namespace {
-
-const char* text_at(const std::vector<std::string>& texts, size_t index) {
-  return index < texts.size() ? texts[index].c_str() : nullptr;
-}
 
 const Comparison::Departure* departure_of(const cvl_comparison* comparison) {
   return comparison != nullptr && comparison->facts.departure ? &*comparison->facts.departure : nullptr;
@@ -70,8 +67,7 @@ const cvl_port* cvl_description_output(const cvl_description* description, size_
 }
 
 const char* cvl_description_operator(const cvl_description* description, size_t index) {
-  const auto* entry = description != nullptr ? item_at(description->facts.operators, index) : nullptr;
-  return entry != nullptr ? entry->first.c_str() : nullptr;
+  return description != nullptr ? key_at(description->facts.operators, index) : nullptr;
 }
 
 int64_t cvl_description_operator_uses(const cvl_description* description, size_t index) {
@@ -84,13 +80,11 @@ const char* cvl_description_unsupported(const cvl_description* description, size
 }
 
 const char* cvl_description_metadata_key(const cvl_description* description, size_t index) {
-  const auto* note = description != nullptr ? item_at(description->facts.metadata, index) : nullptr;
-  return note != nullptr ? note->first.c_str() : nullptr;
+  return description != nullptr ? key_at(description->facts.metadata, index) : nullptr;
 }
 
 const char* cvl_description_metadata_value(const cvl_description* description, size_t index) {
-  const auto* note = description != nullptr ? item_at(description->facts.metadata, index) : nullptr;
-  return note != nullptr ? note->second.c_str() : nullptr;
+  return description != nullptr ? value_at(description->facts.metadata, index) : nullptr;
 }
 
 cvl_status cvl_model_compare(const cvl_model* model, const cvl_tensor* const* inputs, size_t input_count,

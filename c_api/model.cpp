@@ -1,5 +1,6 @@
 #include "c_api/model.hpp"
 
+#include "c_api/lists.hpp"
 #include "formats/onnx/writer.hpp"
 #include "lite/load.hpp"
 
@@ -8,10 +9,6 @@ using namespace convlite::c_api;
 
 namespace {
 
-const cvl_port* port_at(const std::vector<cvl_port>& ports, size_t index) {
-  return index < ports.size() ? &ports[index] : nullptr;
-}
-
 size_t find_port(const std::vector<cvl_port>& ports, std::string_view role, const std::string& name) {
   std::string names;
   for (size_t i = 0; i < ports.size(); ++i) {
@@ -19,10 +16,6 @@ size_t find_port(const std::vector<cvl_port>& ports, std::string_view role, cons
     names += text(i > 0 ? ", \"" : "\"", ports[i].port.name, "\"");
   }
   fail(ErrorCode::InvalidArgument, "the model has no ", role, " \"", name, "\": its ", role, "s are ", names);
-}
-
-const std::pair<const std::string, std::string>* note_at(const cvl_model* model, size_t index) {
-  return model != nullptr ? item_at(model->model->metadata(), index) : nullptr;
 }
 
 Bytes copy_of(const void* data, size_t bytes, const char* name) {
@@ -75,11 +68,11 @@ size_t cvl_model_input_count(const cvl_model* model) { return model != nullptr ?
 size_t cvl_model_output_count(const cvl_model* model) { return model != nullptr ? model->outputs.size() : 0; }
 
 const cvl_port* cvl_model_input(const cvl_model* model, size_t index) {
-  return model != nullptr ? port_at(model->inputs, index) : nullptr;
+  return model != nullptr ? item_at(model->inputs, index) : nullptr;
 }
 
 const cvl_port* cvl_model_output(const cvl_model* model, size_t index) {
-  return model != nullptr ? port_at(model->outputs, index) : nullptr;
+  return model != nullptr ? item_at(model->outputs, index) : nullptr;
 }
 
 cvl_status cvl_model_find_input(const cvl_model* model, const char* name, size_t* index) {
@@ -106,13 +99,11 @@ const int64_t* cvl_port_shape(const cvl_port* port) {
 }
 
 const char* cvl_model_metadata_key(const cvl_model* model, size_t index) {
-  const auto* note = note_at(model, index);
-  return note != nullptr ? note->first.c_str() : nullptr;
+  return model != nullptr ? key_at(model->model->metadata(), index) : nullptr;
 }
 
 const char* cvl_model_metadata_value(const cvl_model* model, size_t index) {
-  const auto* note = note_at(model, index);
-  return note != nullptr ? note->second.c_str() : nullptr;
+  return model != nullptr ? value_at(model->model->metadata(), index) : nullptr;
 }
 
 cvl_status cvl_model_to_onnx(const cvl_model* model, cvl_tensor** file) {

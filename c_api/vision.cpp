@@ -1,4 +1,5 @@
 // The vision tasks.
+#include "c_api/lists.hpp"
 #include "c_api/model.hpp"
 #include "lite/places.hpp"
 #include "lite/vision/classifier.hpp"
@@ -11,7 +12,7 @@ using namespace convlite;
 using namespace convlite::c_api;
 
 struct cvl_settings {
-  vision::Options options;
+  vision::Entries entries;
 };
 struct cvl_classifier {
   vision::Classifier task;
@@ -38,17 +39,13 @@ template <class Handle>
 cvl_status create_task(const cvl_model* model, const cvl_settings* settings, Handle** handle, const char* name) {
   return create(handle, name, [&] {
     return decltype(Handle::task)(*need(model, "model").model,
-                                  settings != nullptr ? settings->options : vision::Options{});
+                                  settings != nullptr ? settings->entries : vision::Entries{});
   });
 }
 
 template <class Handle>
 const char* class_name(const Handle* handle, size_t label) {
-  return handle != nullptr && label < handle->task.names().size() ? handle->task.names()[label].c_str() : nullptr;
-}
-
-const vision::Options::value_type* setting_at(const cvl_preprocessor* preprocessor, size_t index) {
-  return preprocessor != nullptr ? item_at(preprocessor->task.settings(), index) : nullptr;
+  return handle != nullptr ? text_at(handle->task.names(), label) : nullptr;
 }
 
 cvl_tensor to_handle(const Tensor& tensor) { return {tensor}; }
@@ -73,7 +70,7 @@ cvl_status run_task(Handle* handle, const char* name, const cvl_tensor* const* p
     const std::span<Result*> out = need_array(results, count, "results");
     const std::vector<Tensor> inputs = need_tensors(pictures, count, "pictures");
     const auto on_device = std::ranges::find_if(inputs, [](const Tensor& each) { return !each.place.is_host(); });
-    if (on_device != inputs.end()) stream_at(on_device->place, stream).precede(task.stream().native());
+    if (on_device != inputs.end()) order_streams(on_device->place, stream, task.stream().native());
     std::vector<std::unique_ptr<Result>> made;
     for (const auto& result : task.run(inputs)) made.push_back(std::make_unique<Result>(to_handle(result)));
     for (size_t i = 0; i < count; ++i) out[i] = made[i].release();
@@ -83,14 +80,14 @@ cvl_status run_task(Handle* handle, const char* name, const cvl_tensor* const* p
 }  // namespace
 
 cvl_status cvl_settings_create(cvl_settings** settings) {
-  return create(settings, "settings", [] { return vision::Options{}; });
+  return create(settings, "settings", [] { return vision::Entries{}; });
 }
 
 void cvl_settings_destroy(cvl_settings* settings) { delete settings; }
 
 cvl_status cvl_settings_set(cvl_settings* settings, const char* key, const char* value) {
   return guard(
-      [&] { need(settings, "settings").options.insert_or_assign(need_text(key, "key"), need_text(value, "value")); });
+      [&] { need(settings, "settings").entries.insert_or_assign(need_text(key, "key"), need_text(value, "value")); });
 }
 
 const char* cvl_preset_name(size_t index) { return vision::preset_name(index); }
@@ -166,13 +163,11 @@ cvl_status cvl_preprocessor_create(const cvl_model* model, const cvl_settings* s
 void cvl_preprocessor_destroy(cvl_preprocessor* preprocessor) { delete preprocessor; }
 
 const char* cvl_preprocessor_setting_key(const cvl_preprocessor* preprocessor, size_t index) {
-  const auto* setting = setting_at(preprocessor, index);
-  return setting != nullptr ? setting->first.c_str() : nullptr;
+  return preprocessor != nullptr ? key_at(preprocessor->task.settings(), index) : nullptr;
 }
 
 const char* cvl_preprocessor_setting_value(const cvl_preprocessor* preprocessor, size_t index) {
-  const auto* setting = setting_at(preprocessor, index);
-  return setting != nullptr ? setting->second.c_str() : nullptr;
+  return preprocessor != nullptr ? value_at(preprocessor->task.settings(), index) : nullptr;
 }
 
 cvl_status cvl_preprocessor_run(cvl_preprocessor* preprocessor, const cvl_tensor* const* pictures, size_t count,

@@ -31,8 +31,8 @@ std::vector<Prediction> likeliest(std::span<const float> scores, int64_t count) 
 
 }  // namespace
 
-Classifier::Classifier(const Model& model, const Options& options)
-    : Task(model, options, {{DType::F32}, [this](const HeadInputs& in) { return lower(in); }}),
+Classifier::Classifier(const Model& model, const Entries& entries)
+    : Task(model, entries, {{DType::F32}, [this](const HeadInputs& in) { return lower(in); }}),
       top_(settings_.size("top", "5")) {
   pipeline_.plan(0);
 }

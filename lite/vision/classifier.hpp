@@ -12,7 +12,7 @@ struct Prediction {
 
 class Classifier final : public Task {
  public:
-  Classifier(const Model& model, const Options& options);
+  Classifier(const Model& model, const Entries& entries);
   /// For each picture its "top" classes, the likeliest first.
   std::vector<std::vector<Prediction>> run(std::span<const Tensor> pictures);
 

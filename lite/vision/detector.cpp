@@ -6,8 +6,8 @@
 
 namespace convlite::vision {
 
-Detector::Detector(const Model& model, const Options& options)
-    : Task(model, options, {{DType::F32, DType::I32}, [this](const HeadInputs& in) { return lower(in); }}) {
+Detector::Detector(const Model& model, const Entries& entries)
+    : Task(model, entries, {{DType::F32, DType::I32}, [this](const HeadInputs& in) { return lower(in); }}) {
   pipeline_.plan(capacity_);
 }
 

@@ -17,7 +17,7 @@ struct Detection {
 
 class Detector final : public Task {
  public:
-  Detector(const Model& model, const Options& options);
+  Detector(const Model& model, const Entries& entries);
   /// For each picture all of its detections, by falling score.
   std::vector<std::vector<Detection>> run(std::span<const Tensor> pictures);
 

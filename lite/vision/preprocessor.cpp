@@ -3,8 +3,8 @@
 namespace convlite::vision {
 
 // No result depends on the model's layers, so the plan leaves them out.
-Preprocessor::Preprocessor(const Model& model, const Options& options)
-    : Task(model, options, {{picture_port(model).dtype}, [](const HeadInputs& in) { return Values{in.prepared}; }}) {
+Preprocessor::Preprocessor(const Model& model, const Entries& entries)
+    : Task(model, entries, {{picture_port(model).dtype}, [](const HeadInputs& in) { return Values{in.prepared}; }}) {
   pipeline_.plan(0);
 }
 

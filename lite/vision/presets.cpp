@@ -56,18 +56,18 @@ std::string quoted_strings(std::string_view dictionary) {
   return lines;
 }
 
-Options ultralytics_options(Options metadata) {
-  Options options;
-  if (metadata["names"].starts_with('{')) options["names"] = quoted_strings(metadata["names"]);
-  if (metadata["author"] != "Ultralytics") return options;  // YOLOv5's exporter states no more than the names.
-  if (std::string size = metadata["imgsz"]; std::erase(size, '[') + std::erase(size, ']') > 0) options["size"] = size;
+Entries ultralytics_entries(Entries metadata) {
+  Entries entries;
+  if (metadata["names"].starts_with('{')) entries["names"] = quoted_strings(metadata["names"]);
+  if (metadata["author"] != "Ultralytics") return entries;  // YOLOv5's exporter states no more than the names.
+  if (std::string size = metadata["imgsz"]; std::erase(size, '[') + std::erase(size, ']') > 0) entries["size"] = size;
   if (metadata["task"] == "detect") {
     const bool is_final = metadata["end2end"] == "True" || metadata["args"].find("'nms': True") != std::string::npos;
-    options["preset"] = is_final ? "yolo-end-to-end" : "yolov8";
+    entries["preset"] = is_final ? "yolo-end-to-end" : "yolov8";
   } else if (metadata["task"] == "classify") {
-    options.insert({{"preset", "imagenet"}, {"crop", "1"}, {"mean", "0"}, {"std", "255"}});
+    entries.insert({{"preset", "imagenet"}, {"crop", "1"}, {"mean", "0"}, {"std", "255"}});
   }
-  return options;
+  return entries;
 }
 
 }  // namespace
@@ -80,25 +80,25 @@ std::vector<std::string_view> preset_names() {
   return names;
 }
 
-std::optional<Options> find_preset(std::string_view name) {
+std::optional<Entries> find_preset(std::string_view name) {
   const auto* preset = std::ranges::find_if(kPresets, [&](const Preset& each) { return each.name == name; });
   if (preset == std::end(kPresets)) return std::nullopt;
-  Options options;
+  Entries entries;
   for (const std::string_view part : {preset->pictures, preset->colours, preset->results}) {
     for (const std::string_view entry : split(part, ' ')) {
-      if (const auto pair = split(entry, '='); pair.size() == 2) options.emplace(pair[0], pair[1]);
+      if (const auto pair = split(entry, '='); pair.size() == 2) entries.emplace(pair[0], pair[1]);
     }
   }
-  return options;
+  return entries;
 }
 
-Options stated_options(const Options& metadata) {
+Entries stated_entries(const Entries& metadata) {
   constexpr std::string_view kPrefix = "convlite.";
-  Options options = ultralytics_options(metadata);
+  Entries entries = ultralytics_entries(metadata);
   for (const auto& [key, value] : metadata) {
-    if (key.starts_with(kPrefix)) options[key.substr(kPrefix.size())] = value;
+    if (key.starts_with(kPrefix)) entries[key.substr(kPrefix.size())] = value;
   }
-  return options;
+  return entries;
 }
 
 }  // namespace convlite::vision

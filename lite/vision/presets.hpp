@@ -8,9 +8,9 @@ namespace convlite::vision {
 /// Null past the last.
 const char* preset_name(size_t index) noexcept;
 std::vector<std::string_view> preset_names();
-std::optional<Options> find_preset(std::string_view name);
+std::optional<Entries> find_preset(std::string_view name);
 
 /// The entries that start with "convlite.", and what the Ultralytics exporter writes.
-Options stated_options(const Options& metadata);
+Entries stated_entries(const Entries& metadata);
 
 }  // namespace convlite::vision

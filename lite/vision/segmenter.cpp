@@ -21,8 +21,8 @@ int64_t capacity_for(std::span<const Tensor> pictures) {
 
 }  // namespace
 
-Segmenter::Segmenter(const Model& model, const Options& options)
-    : Task(model, options, {{DType::U8}, [this](const HeadInputs& in) { return lower(in); }}) {
+Segmenter::Segmenter(const Model& model, const Entries& entries)
+    : Task(model, entries, {{DType::U8}, [this](const HeadInputs& in) { return lower(in); }}) {
   require(!pipeline_.placement().crops(), "a segmenter must see the whole picture, so fit cannot be \"crop\"");
   pipeline_.plan(kLeastCapacity);
 }

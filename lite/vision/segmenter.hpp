@@ -7,7 +7,7 @@ namespace convlite::vision {
 
 class Segmenter final : public Task {
  public:
-  Segmenter(const Model& model, const Options& options);
+  Segmenter(const Model& model, const Entries& entries);
   /// For each picture a uint8 tensor on the host, of its height and width.
   std::vector<Tensor> run(std::span<const Tensor> pictures);
 

@@ -36,12 +36,12 @@ void check_key(std::string_view key) {
 
 }  // namespace
 
-Settings::Settings(const Options& metadata, const Options& given) {
+Settings::Settings(const Entries& metadata, const Entries& given) {
   for (const auto& [key, value] : given) check_key(key);
   // Inserting keeps what is there, so each layer only fills the gaps of those before it.
-  for (Options layer : {given, stated_options(metadata)}) {
+  for (Entries layer : {given, stated_entries(metadata)}) {
     if (layer.contains("preset")) {
-      const std::optional<Options> preset = find_preset(layer["preset"]);
+      const std::optional<Entries> preset = find_preset(layer["preset"]);
       require(preset.has_value(), "unknown preset \"", layer["preset"], "\": the presets are ", joined(preset_names()));
       layer.insert(preset->begin(), preset->end());
     }

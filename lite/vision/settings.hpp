@@ -10,15 +10,15 @@
 namespace convlite::vision {
 
 /// Text by key, as the manual's page on vision tasks lists them.
-using Options = std::map<std::string, std::string>;
+using Entries = std::map<std::string, std::string>;
 
-/// The caller's options, over the preset that they name, over what the model's metadata states.
+/// The caller's entries, over the preset that they name, over what the model's metadata states.
 class Settings {
  public:
   /// Refuses an unknown key or preset.
-  Settings(const Options& metadata, const Options& given);
+  Settings(const Entries& metadata, const Entries& given);
 
-  const Options& all() const { return values_; }
+  const Entries& all() const { return values_; }
   bool has(const std::string& key) const { return values_.contains(key); }
   /// A key without a fallback is required, and the error for its absence names the presets.
   std::string word(const std::string& key, const char* fallback = nullptr) const;
@@ -34,7 +34,7 @@ class Settings {
   int64_t size(const std::string& key, const char* fallback = nullptr) const;
 
  private:
-  Options values_;
+  Entries values_;
 };
 
 }  // namespace convlite::vision

@@ -21,8 +21,8 @@ class Task {
 
  protected:
   /// `lower` is first called by `pipeline_.plan`, once the derived task is built.
-  Task(const Model& model, const Options& options, const Head& head)
-      : settings_(model.network().metadata, options), names_(settings_), pipeline_(model, settings_, head) {}
+  Task(const Model& model, const Entries& entries, const Head& head)
+      : settings_(model.network().metadata, entries), names_(settings_), pipeline_(model, settings_, head) {}
   ~Task() = default;
 
   Settings settings_;
