@@ -17,8 +17,9 @@ from .errors import (
 )
 from .graph import Graph, Value
 from .inspection import Comparison, Description, compare, describe, operators
-from .model import Model, Port, load
+from .model import Model, load
 from .options import Allocator, Device, devices
+from .ports import Port
 from .quantisation import Quantisation, quantize
 from .tasks import Classifier, Detection, Detector, Prediction, Preprocessor, Segmenter, presets
 

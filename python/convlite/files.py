@@ -1,8 +1,8 @@
-"""Finds the user's pictures, and writes files without harming any."""
+"""Finds and reads the user's files, and writes files without harming any."""
 
 import glob
 import os
-import secrets
+import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,6 +35,26 @@ def expand(argument: str, suffixes: Collection[str]) -> list[str]:
     return sorted(path for path in paths if Path(path).suffix.lower() in suffixes and not Path(path).is_dir())
 
 
+def weights_file(cfg: str | os.PathLike[str], given: str | os.PathLike[str] | None) -> Path:
+    """A Darknet model's: the one that is given, or else the one beside its cfg."""
+    return Path(given or Path(cfg).with_suffix(".weights"))
+
+
+def read_bytes(path: str | os.PathLike[str]) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise FileError(f'cannot read "{path}": {error.strerror}') from error
+
+
+def read_lines(path: str | os.PathLike[str]) -> list[str]:
+    """The lines of a UTF-8 file, however they end."""
+    try:
+        return re.split(r"\r\n?|\n", read_bytes(path).decode("utf-8-sig"))
+    except UnicodeError as error:
+        raise FileError(f'cannot read "{path}": save it as UTF-8 ({error})') from error
+
+
 def refuse_overwriting(output: Path, inputs: Iterable[object]) -> None:
     """Inputs that are not paths are passed over."""
     paths = (Path(each) for each in inputs if isinstance(each, (str, os.PathLike)))
@@ -48,7 +68,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     if path.exists() and not path.is_file():
         raise FileError(f'cannot write "{path}": it is not a regular file')
     target = path.resolve()
-    draft = target.with_name(f".convlite-{secrets.token_hex(8)}")
+    draft = target.with_name(f".convlite-{os.urandom(8).hex()}")
     try:
         with draft.open("xb") as file:
             yield file

@@ -10,7 +10,8 @@ import numpy as np
 
 from . import _native, hub
 from .hub import resnet
-from .model import Model, Port, _in_order, _ports
+from .model import Model
+from .ports import Port, to_ports
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,11 @@ def describe(path: str | os.PathLike[str], weights: str | os.PathLike[str] | Non
     if hub.is_resnet(file):
         return _describe_resnet(file)
     kind, inputs, outputs, *rest = _native.describe(file, None if weights is None else Path(weights))
-    return Description(kind, _ports(inputs), _ports(outputs), *rest)
+    return Description(kind, to_ports(inputs), to_ports(outputs), *rest)
 
 
 def compare(model: Model, inputs: Any, tolerance: float) -> Comparison:
     """Runs `model` and the plain reference of each operator on `inputs`, which are as for `Model.run`."""
-    arrays = [np.asarray(tensor) for tensor in _in_order(inputs, model.inputs, model.handle.find_input)]
+    arrays = [np.asarray(tensor) for tensor in model.arrange(inputs, None)[0]]
     errors, departure = _native.compare(model.handle, arrays, tolerance)
     return Comparison(errors, None if departure is None else Departure(*departure))

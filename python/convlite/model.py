@@ -4,43 +4,15 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from . import _native, hub
-from .errors import FileError, InvalidArgumentError
+from .files import read_bytes
 from .options import Allocator, Log, Options
+from .ports import in_order, to_ports
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 Opener = Callable[[_native.Options], _native.Model]
-
-
-class Port(NamedTuple):
-    """An input or output. A size that is left open is None, and so is the shape if even its rank is."""
-
-    name: str
-    dtype: np.dtype[Any] | str
-    shape: tuple[int | None, ...] | None
-
-
-def _ports(described: list[tuple[str, np.dtype[Any] | str, tuple[int, ...] | None]]) -> list[Port]:
-    return [
-        Port(name, dtype, None if shape is None else tuple(None if size < 0 else size for size in shape))
-        for name, dtype, shape in described
-    ]
-
-
-def _in_order(tensors: Any, ports: list[Port], find: Callable[[str], int]) -> Sequence[Any]:
-    if isinstance(tensors, (list, tuple)):
-        return tensors
-    if not hasattr(tensors, "keys"):
-        return (tensors,)
-    for name in tensors:
-        find(name)
-    if missing := [f'"{port.name}"' for port in ports if port.name not in tensors]:
-        raise InvalidArgumentError(f"no tensor was given for {', '.join(missing)}")
-    return [tensors[port.name] for port in ports]
 
 
 class Model:
@@ -56,8 +28,8 @@ class Model:
         self.path = path
         self.handle = handle or opener(options.native())
         self.device: str = self.handle.device()
-        self.inputs = _ports(self.handle.inputs())
-        self.outputs = _ports(self.handle.outputs())
+        self.inputs = to_ports(self.handle.inputs())
+        self.outputs = to_ports(self.handle.outputs())
         self.metadata: Mapping[str, str] = self.handle.metadata()
 
     def run(self, inputs: Any, *, out: Any = None, stream: int | None = None) -> list[Any]:
@@ -73,8 +45,8 @@ class Model:
     def arrange(self, inputs: Any, out: Any) -> tuple[Sequence[Any], Sequence[Any] | None]:
         """The tensors of a run, in the order of the ports."""
         if out is not None:
-            out = _in_order(out, self.outputs, self.handle.find_output)
-        return _in_order(inputs, self.inputs, self.handle.find_input), out
+            out = in_order(out, self.outputs, self.handle.find_output)
+        return in_order(inputs, self.inputs, self.handle.find_input), out
 
     def __reduce__(self) -> tuple[type["Model"], tuple[Opener, Options, Path | None]]:
         return Model, self._recipe
@@ -84,12 +56,7 @@ class Model:
 
 
 def _contents(source: Source) -> bytes:
-    if not isinstance(source, (str, os.PathLike)):
-        return bytes(source)
-    try:
-        return Path(source).read_bytes()
-    except OSError as error:
-        raise FileError(f"cannot read {source}: {error.strerror}") from error
+    return read_bytes(source) if isinstance(source, (str, os.PathLike)) else bytes(source)
 
 
 def _open_file(path: Path, weights: Path | None, options: _native.Options) -> _native.Model:

@@ -3,14 +3,14 @@
 import os
 import threading
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from .errors import FileError, InvalidArgumentError
+from .errors import InvalidArgumentError
+from .files import read_lines
 from .hub.configs import stated_settings
 from .model import Model, Source, load
 
@@ -38,16 +38,6 @@ class Detection(NamedTuple):
 def presets() -> list[str]:
     """The names that a task's `preset` may have."""
     return _native.presets()
-
-
-def read_lines(path: str | os.PathLike[str]) -> list[str]:
-    """The lines of a UTF-8 file, however they end."""
-    try:
-        return Path(path).read_text("utf-8-sig").split("\n")
-    except OSError as error:
-        raise FileError(f'cannot read "{path}": {error.strerror}') from error
-    except UnicodeError as error:
-        raise FileError(f'cannot read "{path}": save it as UTF-8 ({error})') from error
 
 
 def _encode(key: str, value: Any) -> bytes:

@@ -68,11 +68,12 @@ PYBIND11_MODULE(_native, module) {
   py::register_local_exception_translator(raise_error);
   module.attr("version") = cvl_version();
   module.def("devices", list_devices);
-  module.def("parse_device", [](const std::string& text) { return cvl::device_name(cvl::parse_device(text)); });
   bind_inspection(module);
   bind_tensor(module);
   bind_kernels(module);
   bind_model(module);
+  bind_graph(module);
   bind_context(module);
+  bind_custom(module);
   bind_vision(module);
 }

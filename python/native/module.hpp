@@ -14,7 +14,9 @@ void bind_inspection(py::module_& module);
 void bind_tensor(py::module_& module);
 void bind_kernels(py::module_& module);
 void bind_model(py::module_& module);
+void bind_graph(py::module_& module);
 void bind_context(py::module_& module);
+void bind_custom(py::module_& module);
 void bind_vision(py::module_& module);
 
 [[noreturn]] inline void refuse(const std::string& message) { throw cvl::Error(CVL_INVALID_ARGUMENT, message); }

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import Model, load
+from ..files import weights_file
 
 
 def positive(text: str) -> int:
@@ -34,4 +35,4 @@ def load_model(args: argparse.Namespace) -> Model:
 
 
 def model_files(args: argparse.Namespace) -> list[str | Path]:
-    return [args.model, args.weights or Path(args.model).with_suffix(".weights")]
+    return [args.model, weights_file(args.model, args.weights)]

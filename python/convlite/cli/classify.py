@@ -6,11 +6,12 @@ from typing import Any
 from .. import Classifier
 from .arguments import positive
 from .vision import drawing, session
+from .vision.arguments import add_picture_arguments
 from .vision.sources import list_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    session.add_arguments(parser)
+    add_picture_arguments(parser)
     parser.add_argument("--top", type=positive, metavar="N", help="how many classes to give; by default 5")
 
 

@@ -9,12 +9,13 @@ from .. import Detector, InvalidArgumentError
 from ..files import refuse_overwriting
 from . import arguments
 from .vision import drawing, session
+from .vision.arguments import add_picture_arguments
 from .vision.coco import Annotations, ResultsFile, coco_results
 from .vision.sources import is_video, list_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    session.add_arguments(parser)
+    add_picture_arguments(parser)
     add = parser.add_argument
     add("--threshold", type=float, metavar="SCORE", help="keep the scores above this; by default 0.25")
     add("--overlap", type=float, metavar="IOU", help="suppress boxes that overlap more; by default 0.45")

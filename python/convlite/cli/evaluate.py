@@ -9,9 +9,10 @@ from typing import Any
 
 from .. import Classifier, Detector, FileError, InvalidArgumentError
 from ..extras import import_extra
-from ..tasks import read_lines
+from ..files import read_lines
 from .report import emit, table
 from .vision import session
+from .vision.arguments import add_task_arguments
 from .vision.coco import Annotations, coco_results
 from .vision.sources import Picture, is_video
 
@@ -19,7 +20,7 @@ _COCO_MEASURES = ("mAP", "mAP50", "mAP75", "mAP_small", "mAP_medium", "mAP_large
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    session.add_task_arguments(parser)
+    add_task_arguments(parser)
     add = parser.add_argument
     add("truth", type=Path, help="lines of a picture's path, a tab and its class; or COCO annotations, ending in .json")
     add("--pictures", type=Path, metavar="DIR", help="where those paths start; by default that file's folder")
@@ -74,7 +75,7 @@ def _coco_measures(dataset: dict[str, Any], found: list[dict[str, Any]], image_i
     return [float(value) for value in evaluator.stats]
 
 
-def _precision(args: argparse.Namespace, folder: Path) -> tuple[dict[str, Any], int]:
+def _mean_average_precision(args: argparse.Namespace, folder: Path) -> tuple[dict[str, Any], int]:
     import_extra("pycocotools", "eval")
     with session.Session(Detector, args, [], threshold=args.threshold) as pictures:
         annotations = Annotations(args.truth, pictures.task.names)
@@ -98,7 +99,7 @@ def _precision(args: argparse.Namespace, folder: Path) -> tuple[dict[str, Any], 
 
 
 def run(args: argparse.Namespace) -> int:
-    measure = _precision if args.truth.suffix.lower() == ".json" else _accuracy
+    measure = _mean_average_precision if args.truth.suffix.lower() == ".json" else _accuracy
     record, status = measure(args, args.pictures or args.truth.parent)
     rows = [
         (name, value if name == "pictures" else f"{value:.2%}") for name, value in record.items() if value is not None

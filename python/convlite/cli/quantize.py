@@ -7,7 +7,7 @@ from .. import quantisation
 from ..records import rounded
 from . import arguments
 from .report import emit, with_progress
-from .vision import session
+from .vision.arguments import add_settings, given_settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="the most pictures to use, taken evenly from all; by default %(default)s",
     )
-    session.add_settings(parser)
+    add_settings(parser)
     arguments.add_device(parser, precision=False)
 
 
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
         key: getattr(args, key) for key in ("method", "tolerance", "keep", "limit", "weights", "device", "threads")
     }
     report = quantisation.quantize(
-        args.model, args.pictures, args.output, progress=with_progress, **options | session.given_settings(args)
+        args.model, args.pictures, args.output, progress=with_progress, **options | given_settings(args)
     )
     size, agreement = args.output.stat().st_size, report.agreement
     record = {

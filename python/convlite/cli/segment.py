@@ -6,12 +6,13 @@ from typing import Any
 
 from .. import Segmenter
 from .vision import drawing, session
+from .vision.arguments import add_picture_arguments
 from .vision.saving import Folder
 from .vision.sources import list_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    session.add_arguments(parser)
+    add_picture_arguments(parser)
     parser.add_argument("--masks", type=Path, metavar="DIR", help="write PNG files whose values are the classes")
 
 

@@ -41,8 +41,10 @@ def _download(repository: str, file: str) -> Path:
 
 def _choose(repository: str, files: list[str]) -> str:
     models = [file for file in files if file.endswith((".onnx", ".cfg"))]
-    if chosen := [file for file in _USUAL_NAMES if file in models] or models[: len(models) == 1]:
-        return chosen[0]
+    if usual := [file for file in _USUAL_NAMES if file in models]:
+        return usual[0]
+    if len(models) == 1:
+        return models[0]
     if models:
         raise InvalidArgumentError(f"name one of its models, as in {PREFIX}{repository}/FILE: {', '.join(models)}")
     if {_SAFETENSORS, CONFIG} <= set(files) and is_resnet(_download(repository, CONFIG).with_name(_SAFETENSORS)):

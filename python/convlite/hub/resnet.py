@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import FileError, InvalidModelError, UnsupportedError
+from ..errors import InvalidModelError, UnsupportedError
+from ..files import read_bytes
 from ..graph import Graph, Value
 from .configs import CONFIG, read_config
 
@@ -19,7 +20,7 @@ _FLOAT_TYPES = {"F32": "<f4", "F16": "<f2"}
 
 def read_safetensors(path: Path) -> Weights:
     """The float32 and float16 tensors. The file is a length, a JSON index of that length, then the data."""
-    contents = path.read_bytes()
+    contents = read_bytes(path)
     (length,) = struct.unpack_from("<Q", contents)
     data = memoryview(contents)[8 + length :]
     return {
@@ -76,8 +77,6 @@ def assemble(path: Path) -> Graph:
     try:
         builder = _Builder(read_safetensors(path), config)
         builder.network()
-    except OSError as error:
-        raise FileError(f'cannot read "{path}": {error.strerror}') from error
     except (KeyError, TypeError, ValueError, struct.error) as error:
         raise InvalidModelError(f"{path} is damaged, or is not a ResNet classifier's weights: {error!r}") from error
     return builder.graph

@@ -8,6 +8,7 @@ import onnx
 from onnx import external_data_helper
 
 from .. import _native
+from ..files import weights_file
 from ..hub.configs import config_files
 from ..inspection import describe
 from ..model import Model
@@ -19,7 +20,7 @@ def read_source(model: Model, weights: str | os.PathLike[str] | None) -> tuple[o
     assert path is not None
     files = [path, *config_files(path)]
     if describe(path, weights).format != "onnx":
-        files.append(Path(weights or path.with_suffix(".weights")))
+        files.append(weights_file(path, weights))
         return onnx.load_from_string(_native.to_onnx(model.handle).tobytes()), files
     message = onnx.load_from_string(path.read_bytes())
     # The onnx package refuses the links of which Hugging Face's cache is made. The model's reader has checked them.

@@ -14,6 +14,7 @@ from typing import Any
 
 from ... import Error, FileError, hub
 from ...extras import import_extra
+from ...files import read_bytes, weights_file
 from ...tasks import Task
 from .running import decode, in_batches, run_ahead, run_batch
 from .sources import Picture
@@ -41,9 +42,9 @@ def _work(recipes: list[Any], pictures: list[Picture], batch_size: int) -> list[
 def _with_contents(picture: Picture) -> Picture:
     if picture.pixels is None and picture.error is None:
         try:
-            picture.contents = Path(picture.path).read_bytes()
-        except OSError as error:
-            picture.error = f'cannot read "{picture.path}": {error.strerror}'
+            picture.contents = read_bytes(picture.path)
+        except FileError as error:
+            picture.error = str(error)
     return picture
 
 
@@ -51,9 +52,9 @@ def _model_files(source: str, weights: str | None) -> dict[str, Any]:
     """The model as the keywords that load it on another machine."""
     if source.startswith(hub.PREFIX):
         return {"model": source}
-    beside = Path(weights or Path(source).with_suffix(".weights"))
+    beside = weights_file(source, weights)
     is_darknet = weights is not None or (Path(source).suffix.lower() != ".onnx" and beside.exists())
-    return {"model": Path(source).read_bytes(), "weights": beside.read_bytes() if is_darknet else None}
+    return {"model": read_bytes(source), "weights": read_bytes(beside) if is_darknet else None}
 
 
 @contextmanager
