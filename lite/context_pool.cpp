@@ -4,7 +4,6 @@ namespace convlite {
 namespace {
 
 constexpr size_t kMostIdle = 64;
-constexpr uintptr_t kPerThreadStream = 2;  // cudaStreamPerThread
 
 }  // namespace
 
@@ -18,7 +17,7 @@ std::unique_ptr<Context> ContextPool::take(const Key& key) {
       return context;
     }
   }
-  return std::make_unique<Context>(model_, key.stream);
+  return std::make_unique<Context>(model_, key ? std::optional(key->native) : std::nullopt);
 }
 
 void ContextPool::put_back(const Key& key, std::unique_ptr<Context> context) {
@@ -34,10 +33,7 @@ void ContextPool::put_back(const Key& key, std::unique_ptr<Context> context) {
 void ContextPool::run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs, void* stream) {
   const auto is_on_gpu = [](const Tensor& tensor) { return !tensor.place.is_host(); };
   Key key;
-  if (std::ranges::any_of(inputs, is_on_gpu) || std::ranges::any_of(outputs, is_on_gpu)) {
-    key.stream = stream;
-    if (reinterpret_cast<uintptr_t>(stream) == kPerThreadStream) key.thread = std::this_thread::get_id();
-  }
+  if (std::ranges::any_of(inputs, is_on_gpu) || std::ranges::any_of(outputs, is_on_gpu)) key.emplace(stream);
   std::unique_ptr<Context> context = take(key);
   try {
     context->run(inputs, outputs);

@@ -1,9 +1,8 @@
 // Lets any number of threads run one model, each on a context that is free.
 #pragma once
 
-#include <thread>
-
 #include "lite/context.hpp"
+#include "lite/stream_key.hpp"
 
 namespace convlite {
 
@@ -16,12 +15,7 @@ class ContextPool {
   void run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs, void* stream);
 
  private:
-  struct Key {
-    std::optional<void*> stream;  // None for a context's own.
-    std::thread::id thread;       // Set for CUDA's handle that names another stream in each thread.
-
-    bool operator==(const Key&) const = default;
-  };
+  using Key = std::optional<StreamKey>;  // None for a context's own stream.
   struct Idle {
     Key key;
     std::unique_ptr<Context> context;

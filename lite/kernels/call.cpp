@@ -2,14 +2,15 @@
 
 #include <map>
 #include <mutex>
-#include <thread>
 
+#include "core/axes.hpp"
 #include "cuda/capture.hpp"
 #include "lite/buffer_pool.hpp"
 #include "lite/devices.hpp"
 #include "lite/places.hpp"
 #include "lite/plan.hpp"
 #include "lite/recent.hpp"
+#include "lite/stream_key.hpp"
 #include "lite/tensors.hpp"
 #include "ops/views.hpp"
 
@@ -24,10 +25,7 @@ constexpr size_t kSpareHostBytes = size_t{256} << 20;
 constexpr size_t kSpareDeviceBytes = size_t{1} << 30;
 
 bool is_same_view(const Tensor& a, const Tensor& b) {
-  bool same = a.data == b.data && TensorType(a) == TensorType(b);
-  for (int axis = 0; same && axis < a.shape.rank(); ++axis)
-    same = a.shape[axis] == 1 || a.strides[axis] == b.strides[axis];
-  return same;
+  return a.data == b.data && TensorType(a) == TensorType(b) && lie_alike(a, b);
 }
 
 /// True if each stride steps past all the smaller ones, which is how slices and transposes of an array lie.
@@ -59,10 +57,7 @@ std::pair<Value, Layout> before_views(const Graph& graph, Value result, const La
   const Node* node = graph.producer(result);
   if (node == nullptr) return {result, memory};
   const TensorType& source = graph.type(node->inputs[0]);
-  std::optional<Shape> strides;
-  if (node->op.as<ops::Reshape>() != nullptr) strides = reshaped_strides(memory.shape, memory.strides, source.shape);
-  if (const auto* transpose = node->op.as<ops::Transpose>())
-    strides = memory.strides.permuted(inverse_order(transpose->order));
+  const std::optional<Shape> strides = ops::strides_before(node->op, source.shape, memory);
   return strides ? before_views(graph, node->inputs[0], {source, *strides}) : std::pair(result, memory);
 }
 
@@ -91,12 +86,6 @@ bool Scope::has_kernel_for(Expr result) const {
   const Problem problem = problem_of(graph, *graph.producer(result.value()));
   return std::ranges::any_of(
       kernels, [&](const Kernel& kernel) { return kernel.name != kReferenceKernel.name && kernel.accepts(problem); });
-}
-
-Shape inverse_order(const Shape& order) {
-  Shape result = order;
-  for (int axis = 0; axis < order.rank(); ++axis) result[order[axis]] = axis;
-  return result;
 }
 
 Expr scaled(Expr x, double alpha) {
@@ -145,15 +134,11 @@ class Call::Station {
 
   /// Memory that is reused in the order of one stream.
   std::shared_ptr<Allocator> pool(void* stream) {
-    constexpr uintptr_t kPerThreadStream = 2;  // cudaStreamPerThread
-    const std::thread::id thread =
-        reinterpret_cast<uintptr_t>(stream) == kPerThreadStream ? std::this_thread::get_id() : std::thread::id{};
+    const StreamKey key(stream);
     const std::lock_guard lock(mutex_);
-    if (const Pool* found =
-            pools_.find([&](const Pool& each) { return each.stream == stream && each.thread == thread; }))
-      return found->memory;
+    if (const Pool* found = pools_.find([&](const Pool& each) { return each.stream == key; })) return found->memory;
     const size_t spare = backend->device()->place().is_host() ? kSpareHostBytes : kSpareDeviceBytes;
-    return pools_.add({stream, thread, std::make_shared<BufferPool>(options.allocator, spare)}).memory;
+    return pools_.add({key, std::make_shared<BufferPool>(options.allocator, spare)}).memory;
   }
 
   /// A GPU's steps are launched one by one: a graph would have to be pointed at new addresses on most calls.
@@ -166,8 +151,7 @@ class Call::Station {
 
  private:
   struct Pool {
-    void* stream;
-    std::thread::id thread;
+    StreamKey stream;
     std::shared_ptr<Allocator> memory;
   };
 

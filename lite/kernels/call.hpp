@@ -113,9 +113,6 @@ class Call {
   bool follows_layout_ = false;
 };
 
-/// The permutation that undoes `order`.
-Shape inverse_order(const Shape& order);
-
 /// alpha·x, which is x itself for an alpha of one.
 build::Expr scaled(build::Expr x, double alpha);
 

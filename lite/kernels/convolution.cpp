@@ -1,4 +1,5 @@
 // The three passes of convolutions and of locally connected layers, and deformable convolution.
+#include "core/axes.hpp"
 #include "graph/taps.hpp"
 #include "lite/kernels/kernels.hpp"
 #include "ops/columns.hpp"
@@ -92,7 +93,7 @@ Expr arranged(Expr x, bool images_last) { return dense_in(images_last ? Shape{1,
 Expr convolve(const ops::Conv& op, Expr x, Expr w, Expr bias, double alpha) {
   const Expr plain = make(op, {x, w, bias});
   if (alpha == 1) return plain;
-  const Expr scale = Expr(x.graph(), build::scalar(x.graph(), DType::F32, alpha)).expand({plain.size(1)});
+  const Expr scale = build::full(x.graph(), {DType::F32, {plain.size(1)}}, alpha);
   return make(op, {x, w, bias ? bias.cast(DType::F32) * alpha : bias, scale});
 }
 
@@ -203,7 +204,7 @@ void conv2d_grad_input(const Tensor& dy, const Tensor& w, Size input, const Conv
     check_filters(filters, gradient);
     check_gradient(gradient, pictures, window);
     if (pictures.count() == 0 || gradient.count() == 0)
-      return layer.as_pictures(Expr(scope.graph, build::scalar(scope.graph, gradient.dtype(), 0)).expand(pictures));
+      return layer.as_pictures(build::full(scope.graph, {gradient.dtype(), pictures}, 0));
     window.y.pad_end = window.y.source(gradient.size(2) - 1, window.y.size - 1) + 1 - input.height;
     window.x.pad_end = window.x.source(gradient.size(3) - 1, window.x.size - 1) + 1 - input.width;
     return layer.as_pictures(

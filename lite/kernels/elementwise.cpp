@@ -19,7 +19,7 @@ Expr per_channel(Expr vector, std::string_view name, const Shape& shape) {
 
 void fill(Tensor out, double value, void* stream) {
   Call("fill", {}).keyed(value).run({out, stream}, [&](const Scope& scope) {
-    return Expr(scope.graph, build::scalar(scope.graph, out.dtype, value)).expand(out.shape);
+    return build::full(scope.graph, out, value);
   });
 }
 

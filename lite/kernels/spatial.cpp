@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "graph/detector_layers.hpp"
+#include "graph/reorg.hpp"
 #include "lite/kernels/kernels.hpp"
 #include "lite/tensors.hpp"
 #include "ops/views.hpp"

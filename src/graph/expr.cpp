@@ -2,19 +2,12 @@
 
 #include <numeric>
 
+#include "core/axes.hpp"
 #include "graph/network.hpp"
 #include "ops/indexing.hpp"
 
 namespace convlite::build {
 namespace {
-
-/// `shape` with the axes from `first` up to `last` replaced by `sizes`.
-Shape spliced(const Shape& shape, int first, int last, const Shape& sizes) {
-  Shape result = shape.sub(0, first);
-  for (const int64_t size : sizes) result.push_back(size);
-  for (const int64_t size : shape.sub(last, shape.rank())) result.push_back(size);
-  return result;
-}
 
 void limit_table(int64_t count) {
   if (count > kMostTableEntries) {
@@ -23,9 +16,7 @@ void limit_table(int64_t count) {
 }
 
 Expr resolved(const Term& term, const Term& other) {
-  if (!term.number) return term.expr;
-  Graph& graph = other.expr.graph();
-  return {graph, scalar(graph, other.expr.dtype(), *term.number)};
+  return term.number ? full(other.expr.graph(), {other.expr.dtype(), {}}, *term.number) : term.expr;
 }
 
 Values values_of(const std::vector<Expr>& exprs) {
@@ -96,7 +87,7 @@ Expr Expr::widened() const {
   return may_be_narrow ? make(ops::Copy{DType::F32}, {*this}) : *this;
 }
 
-Expr Expr::filled(double number) const { return resolved(number, *this).expand(shape()); }
+Expr Expr::filled(double number) const { return full(graph(), {dtype(), shape()}, number); }
 
 Expr Expr::reshape(const Shape& to) const { return {graph(), build::reshape(graph(), value_, to)}; }
 
@@ -121,9 +112,7 @@ Expr Expr::along(int number, int total) const {
 Expr Expr::transpose(const Shape& order) const { return {graph(), build::transpose(graph(), value_, order)}; }
 
 Expr Expr::move_axis(int64_t from, int64_t to) const {
-  Shape order = shape();
-  std::iota(order.begin(), order.end(), 0);
-  order = spliced(order, axis(from), axis(from) + 1, {});
+  const Shape order = spliced(axes_from(0, rank()), axis(from), axis(from) + 1, {});
   return transpose(spliced(order, axis(to), axis(to), {axis(from)}));
 }
 
@@ -162,6 +151,10 @@ Expr make(const Op& op, const std::vector<Expr>& inputs) {
 }
 
 Expr constant(Graph& graph, Tensor tensor) { return {graph, graph.add_constant(std::move(tensor))}; }
+
+Expr full(Graph& graph, const TensorType& type, double number) {
+  return Expr(graph, scalar(graph, type.dtype, number)).expand(type.shape);
+}
 
 Expr integers(Graph& graph, std::span<const int64_t> values) {
   return constant(graph, Tensor::from_integers({DType::I64, {int64_t(values.size())}}, values));

@@ -86,6 +86,8 @@ struct Term {
 /// A primitive's first result.
 Expr make(const Op& op, const std::vector<Expr>& inputs);
 Expr constant(Graph& graph, Tensor tensor);
+/// One number, broadcast.
+Expr full(Graph& graph, const TensorType& type, double number);
 /// An int64 vector.
 Expr integers(Graph& graph, std::span<const int64_t> values);
 /// 0, 1, … as an int64 vector.

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <utility>
 
+#include "core/axes.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/views.hpp"
 
@@ -28,14 +29,10 @@ Shape strides_for(const TensorType& type, const Format& format) {
 
 /// Dense strides with the axes in the order that `model` has them.
 Shape strides_like(const Shape& shape, const Layout& model) {
-  Shape order = shape;
-  std::iota(order.begin(), order.end(), 0);
+  Shape order = axes_from(0, shape.rank());
   const auto key = [&](int64_t axis) { return std::pair(-std::abs(model.strides[axis]), axis); };
   std::sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return key(a) < key(b); });
-  const Shape dense = row_major_strides(shape.permuted(order));
-  Shape strides = shape;
-  for (int i = 0; i < shape.rank(); ++i) strides[order[i]] = dense[i];
-  return strides;
+  return row_major_strides(shape.permuted(order)).permuted(inverse_order(order));
 }
 
 Operand viewed(Operand operand, const Shape& shape, const View& view) {
@@ -48,10 +45,7 @@ Operand viewed(Operand operand, const Shape& shape, const View& view) {
 }
 
 bool same_memory(const Operand& a, const Operand& b) {
-  bool same = a.buffer == b.buffer && a.offset == b.offset;
-  for (int axis = 0; axis < a.shape.rank(); ++axis)
-    same = same && (a.shape[axis] == 1 || a.strides[axis] == b.strides[axis]);
-  return same;
+  return a.buffer == b.buffer && a.offset == b.offset && lie_alike(a, b);
 }
 
 Operand unplaced(const Graph& graph, Value value) {
@@ -161,12 +155,7 @@ class LayoutPass {
     const Operand& result = info(node.outputs[0]).result;
     if (!result || graph_.use_count(node.inputs[0]) != 1) return;
     const Shape& shape = graph_.shape(node.inputs[0]);
-    std::optional<Shape> strides;
-    if (node.op.as<ops::Reshape>() != nullptr) strides = reshaped_strides(result.shape, result.strides, shape);
-    if (const auto* transpose = node.op.as<ops::Transpose>()) {
-      strides = shape;
-      for (int axis = 0; axis < shape.rank(); ++axis) (*strides)[transpose->order[axis]] = result.strides[axis];
-    }
+    const std::optional<Shape> strides = ops::strides_before(node.op, shape, result);
     if (strides) info(node.inputs[0]).result = viewed(result, shape, {*strides});
   }
 

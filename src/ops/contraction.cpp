@@ -1,30 +1,19 @@
 #include "ops/contraction.hpp"
+#include "core/axes.hpp"
 
 namespace convlite::ops {
-namespace {
-
-Shape joined(Shape first, const Shape& second) {
-  for (const int64_t value : second) first.push_back(value);
-  return first;
-}
-
-Shape with_two(const Shape& shape, int axis, int64_t outer, int64_t inner) {
-  return joined(joined(shape.sub(0, axis), {outer, inner}), shape.sub(axis + 1, shape.rank()));
-}
-
-}  // namespace
 
 Types Windows::infer(InputTypes in) const {
   const Shape& shape = in[0].shape;
-  require(axis >= 0 && axis < shape.rank(), "input ", shape, " has no axis ", axis);
+  require_axis(shape, axis);
   const double last = double(count - 1) * double(step) + double(size - 1) * double(dilation);
   require(std::min({count, step, size, dilation}) > 0 && last < double(shape[axis]), count, " windows of ", size,
           " do not fit axis ", axis, " of ", shape);
-  return {{in[0].dtype, with_two(shape, axis, count, size)}};
+  return {{in[0].dtype, spliced(shape, axis, axis + 1, {count, size})}};
 }
 
 std::optional<View> Windows::view(const Layout& x) const {
-  return View{with_two(x.strides, axis, x.strides[axis] * step, x.strides[axis] * dilation)};
+  return View{spliced(x.strides, axis, axis + 1, {x.strides[axis] * step, x.strides[axis] * dilation})};
 }
 
 Types Contract::infer(InputTypes in) const {

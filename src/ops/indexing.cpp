@@ -3,13 +3,14 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/axes.hpp"
 #include "ops/elementwise.hpp"
 
 namespace convlite::ops {
 namespace {
 
 void validate_axis(const TensorType& data, int axis) {
-  require(axis >= 0 && axis < data.shape.rank(), "input ", data.shape, " has no axis ", axis);
+  require_axis(data.shape, axis);
   if (bit_width(data.dtype) < 8) fail(ErrorCode::Unsupported, data.dtype, " elements cannot be indexed");
 }
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include "core/axes.hpp"
 
 namespace convlite::ops {
 namespace {
@@ -29,7 +30,7 @@ int64_t combine_integers(Reduce::Kind kind, bool is_signed, int64_t total, int64
 }  // namespace
 
 Types Reduce::infer(InputTypes in) const {
-  require(axis >= 0 && axis < in[0].shape.rank(), "input ", in[0].shape, " has no axis ", axis);
+  require_axis(in[0].shape, axis);
   return {{in[0].dtype, in[0].shape.with(axis, 1)}};
 }
 
@@ -52,7 +53,7 @@ void Reduce::reference(const Tensors& in, const Tensors& out) const {
 }
 
 Types Softmax::infer(InputTypes in) const {
-  require(axis >= 0 && axis < in[0].shape.rank(), "input ", in[0].shape, " has no axis ", axis);
+  require_axis(in[0].shape, axis);
   require(is_float(in[0].dtype), "input is ", in[0].dtype, ", not a float type");
   require(temperature > 0, "temperature ", temperature, " must be positive");
   return {in[0]};

@@ -1,4 +1,5 @@
 #include "ops/views.hpp"
+#include "core/axes.hpp"
 
 namespace convlite::ops {
 
@@ -23,7 +24,7 @@ std::optional<View> Transpose::view(const Layout& x) const { return View{x.strid
 
 Types Slice::infer(InputTypes in) const {
   const Shape& shape = in[0].shape;
-  require(axis >= 0 && axis < shape.rank(), "input ", shape, " has no axis ", axis);
+  require_axis(shape, axis);
   const auto inside = [&](double position) { return position >= 0 && position < double(shape[axis]); };
   require(
       count == 0 || (count > 0 && inside(double(start)) && inside(double(start) + double(count - 1) * double(step))),
@@ -48,7 +49,7 @@ std::optional<View> Expand::view(const Layout& x) const {
 }
 
 Types Concat::infer(InputTypes in) const {
-  require(axis >= 0 && axis < in[0].shape.rank(), "input ", in[0].shape, " has no axis ", axis);
+  require_axis(in[0].shape, axis);
   TensorType result = in[0];
   for (int i = 1; i < in.size(); ++i) {
     require(in[i].dtype == result.dtype && in[i].shape.with(axis, 0) == result.shape.with(axis, 0), "cannot join ",
@@ -64,6 +65,11 @@ void Concat::reference(const Tensors& in, const Tensors& out) const {
   for (int i = 0; i < in.size(); start += in[i++].shape[axis]) {
     copy_elements(in[i], evaluate(Slice{axis, start, in[i].shape[axis]}, {out[0]})[0]);
   }
+}
+
+std::optional<Shape> strides_before(const Op& op, const Shape& input, const Layout& result) {
+  if (const auto* transpose = op.as<Transpose>()) return result.strides.permuted(inverse_order(transpose->order));
+  return op.as<Reshape>() != nullptr ? reshaped_strides(result.shape, result.strides, input) : std::nullopt;
 }
 
 }  // namespace convlite::ops

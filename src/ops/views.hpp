@@ -57,4 +57,8 @@ struct Concat {
   void reference(const Tensors& in, const Tensors& out) const;
 };
 
+/// The strides with which the `input` of a reshape or a transpose lies in its result's memory. None for any other
+/// operator, and where that needs a copy.
+std::optional<Shape> strides_before(const Op& op, const Shape& input, const Layout& result);
+
 }  // namespace convlite::ops

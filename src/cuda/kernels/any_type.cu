@@ -369,17 +369,17 @@ const Kernel kAnyTypeKernel{
     .name = "any_type",
     .accepts =
         [](const Problem& problem) {
-          const bool computes = is_a<ops::Unary>(problem) || is_a<ops::Binary>(problem) || is_a<ops::Reduce>(problem) ||
-                                is_a<ops::MatMul>(problem);
-          return is_a<ops::Copy>(problem) || (computes && bit_width(problem.output().dtype) >= 8);
+          const bool computes = is_op<ops::Unary>(problem) || is_op<ops::Binary>(problem) ||
+                                is_op<ops::Reduce>(problem) || is_op<ops::MatMul>(problem);
+          return is_op<ops::Copy>(problem) || (computes && bit_width(problem.output().dtype) >= 8);
         },
     .format = nullptr,
     .prepare =
         [](const Problem& problem, Workshop&) {
           if (const auto* op = problem.op.as<ops::Unary>()) return prepare_any(problem, AnyUnary{op->function});
           if (const auto* op = problem.op.as<ops::Binary>()) return prepare_any(problem, AnyBinary{op->kind});
-          if (is_a<ops::Reduce>(problem)) return prepare_reduction(problem);
-          return is_a<ops::MatMul>(problem) ? prepare_product(problem) : prepare_copy(problem);
+          if (is_op<ops::Reduce>(problem)) return prepare_reduction(problem);
+          return is_op<ops::MatMul>(problem) ? prepare_product(problem) : prepare_copy(problem);
         },
 };
 

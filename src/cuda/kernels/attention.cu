@@ -387,7 +387,7 @@ Launch prepare_attention(const Problem& problem, Workshop& workshop) {
 
 const Kernel kAttentionKernel{
     .name = "attention",
-    .accepts = is_a<Attention>,
+    .accepts = is_op<Attention>,
     .format = nullptr,
     .prepare =
         [](const Problem& problem, Workshop& workshop) {

@@ -378,12 +378,12 @@ Launch prepare_deformed_taps(const Problem& problem, Workshop& /*workshop*/) {
 
 }  // namespace
 
-const Kernel kUnfoldKernel{"unfold", is_a<ops::Unfold>, [](const Problem&, int) { return Format{Format::RowMajor}; },
+const Kernel kUnfoldKernel{"unfold", is_op<ops::Unfold>, [](const Problem&, int) { return Format{Format::RowMajor}; },
                            prepare_unfold};
 
 const Kernel kFoldKernel{
     .name = "fold",
-    .accepts = is_a<Fold>,
+    .accepts = is_op<Fold>,
     .format = nullptr,
     .prepare =
         [](const Problem& problem, Workshop&) {

@@ -146,7 +146,7 @@ const Kernel kBinaryKernel{
 
 const Kernel kActivatedSumKernel{
     .name = "activated_sum",
-    .accepts = is_a<ActivatedSum>,
+    .accepts = is_op<ActivatedSum>,
     .format = nullptr,
     .prepare =
         [](const Problem& problem, Workshop&) {

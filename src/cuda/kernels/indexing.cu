@@ -214,8 +214,8 @@ Launch prepare_running_sums(const Problem& problem, Workshop& /*workshop*/) {
 
 }  // namespace
 
-const Kernel kGatherKernel{"gather", is_a<ops::Gather>, nullptr, prepare_gather};
-const Kernel kScatterKernel{"scatter", is_a<ops::Scatter>, nullptr, prepare_scatter};
-const Kernel kCumSumKernel{"cumsum", is_a<ops::CumSum>, nullptr, prepare_running_sums};
+const Kernel kGatherKernel{"gather", is_op<ops::Gather>, nullptr, prepare_gather};
+const Kernel kScatterKernel{"scatter", is_op<ops::Scatter>, nullptr, prepare_scatter};
+const Kernel kCumSumKernel{"cumsum", is_op<ops::CumSum>, nullptr, prepare_running_sums};
 
 }  // namespace convlite::cuda

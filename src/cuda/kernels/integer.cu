@@ -134,7 +134,7 @@ Launch prepare_byte_mean(const Problem& problem, Workshop& /*workshop*/) {
 
 const Kernel kByteMeanKernel{
     .name = "byte_mean",
-    .accepts = is_a<ByteMean>,
+    .accepts = is_op<ByteMean>,
     .format = [](const Problem&,
                  int index) { return Format{Format::ChannelsLast, kVectorAlignment, index != Kernel::kOutput}; },
     .prepare = prepare_byte_mean,
@@ -143,7 +143,7 @@ const Kernel kByteMeanKernel{
 const Kernel kQuantiseKernel{
     .name = "quantise",
     .accepts =
-        [](const Problem& problem) { return is_a<ops::Quantise>(problem) && is_kernel_float(problem.input(0).dtype); },
+        [](const Problem& problem) { return is_op<ops::Quantise>(problem) && is_kernel_float(problem.input(0).dtype); },
     .format = nullptr,
     .prepare =
         [](const Problem& problem, Workshop&) {
@@ -167,7 +167,7 @@ const Kernel kDequantiseKernel{
 
 const Kernel kLookupKernel{
     .name = "lookup",
-    .accepts = is_a<ops::Lookup>,
+    .accepts = is_op<ops::Lookup>,
     .format = [](const Problem&,
                  int index) { return Format{index == ops::Lookup::kTable ? Format::RowMajor : Format::Any}; },
     .prepare = [](const Problem& problem, Workshop&) { return prepare_map<uint8_t, uint8_t>(problem, LookUp{}); },

@@ -247,8 +247,8 @@ const Kernel kMatMulKernel{
         },
     .format =
         [](const Problem& problem, int index) {
-          return index == Kernel::kOutput && is_a<ops::Contract>(problem) ? Format{Format::RowMajor, 1, false}
-                                                                          : Format{};
+          return index == Kernel::kOutput && is_op<ops::Contract>(problem) ? Format{Format::RowMajor, 1, false}
+                                                                           : Format{};
         },
     .prepare =
         [](const Problem& problem, Workshop& workshop) {

@@ -244,7 +244,7 @@ Launch prepare_pool(const Problem& problem, Workshop& workshop) {
 
 const Kernel kPoolKernel{
     .name = "pool",
-    .accepts = [](const Problem& problem) { return is_a<ops::Pool>(problem) && problem.output().dtype != DType::F64; },
+    .accepts = [](const Problem& problem) { return is_op<ops::Pool>(problem) && problem.output().dtype != DType::F64; },
     .format = [](const Problem&, int) { return kPreferChannelsLast; },
     .prepare =
         [](const Problem& problem, Workshop& workshop) {

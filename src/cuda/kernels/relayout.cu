@@ -60,7 +60,7 @@ Launch prepare_relayout(const Problem& problem, Workshop& /*workshop*/) {
 
 }  // namespace
 
-const Kernel kRelayoutKernel{"relayout", is_a<ops::Relayout>,
+const Kernel kRelayoutKernel{"relayout", is_op<ops::Relayout>,
                              [](const Problem&, int) { return Format{Format::RowMajor}; }, prepare_relayout};
 
 }  // namespace convlite::cuda

@@ -171,7 +171,7 @@ Launch prepare_resample(const Problem& problem, Workshop& workshop) {
 
 const Kernel kResampleKernel{
     .name = "resample",
-    .accepts = [](const Problem& problem) { return is_a<Resample>(problem) && problem.output().dtype != DType::F64; },
+    .accepts = [](const Problem& problem) { return is_op<Resample>(problem) && problem.output().dtype != DType::F64; },
     .format = [](const Problem&,
                  int index) { return index >= Resample::kRows ? Format{Format::RowMajor} : kPreferChannelsLast; },
     .prepare =

@@ -163,7 +163,7 @@ Launch prepare_ranking(const ops::TopK& op, const Operand& input, const Operand&
 
 const Kernel kTopKKernel{
     .name = "top_k",
-    .accepts = is_a<ops::TopK>,
+    .accepts = is_op<ops::TopK>,
     .format = nullptr,
     .prepare =
         [](const Problem& problem, Workshop&) {

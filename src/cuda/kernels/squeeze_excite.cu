@@ -250,7 +250,7 @@ Launch prepare_excitation(const Problem& problem, Workshop& workshop) {
 
 const Kernel kSqueezeExciteKernel{
     .name = "squeeze_excite",
-    .accepts = is_a<SqueezeExcite>,
+    .accepts = is_op<SqueezeExcite>,
     .format =
         [](const Problem&, int index) {
           return Format{index > SqueezeExcite::kData ? Format::RowMajor : Format::ChannelsLast, kVectorAlignment};

@@ -232,7 +232,7 @@ Launch prepare_suppression(const Problem& problem, Workshop& workshop) {
 
 const Kernel kSuppressionKernel{
     .name = "suppression",
-    .accepts = is_a<ops::NonMaxSuppression>,
+    .accepts = is_op<ops::NonMaxSuppression>,
     .format =
         [](const Problem&, int index) {
           return Format{Format::RowMajor, index == ops::NonMaxSuppression::kBoxes ? kVectorAlignment : 1};

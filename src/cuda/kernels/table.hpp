@@ -1,19 +1,14 @@
 // The CUDA kernels for everything but convolution.
 #pragma once
 
-#include "graph/kernel.hpp"
+#include "graph/kernel_rules.hpp"
 
 namespace convlite::cuda {
-
-template <class Operator>
-bool is_a(const Problem& problem) {
-  return problem.op.as<Operator>() != nullptr;
-}
 
 /// Whether it is that operator, with a result of float32 or a 16-bit float.
 template <class Operator>
 bool is_float_kind_of(const Problem& problem) {
-  return is_a<Operator>(problem) && (problem.output().dtype == DType::F32 || is_half(problem.output().dtype));
+  return is_op<Operator>(problem) && (problem.output().dtype == DType::F32 || is_half(problem.output().dtype));
 }
 
 extern const Kernel kCopyKernel;

@@ -1,7 +1,7 @@
 // The sections that compute.
 #include "formats/darknet/sections.hpp"
 #include "graph/build.hpp"
-#include "graph/detector_layers.hpp"
+#include "graph/reorg.hpp"
 #include "ops/conv.hpp"
 #include "ops/spatial.hpp"
 
@@ -141,6 +141,16 @@ std::vector<Slot> previous_and_listed(Assembly& net, Section& section) {
   return inputs;
 }
 
+/// `x` plus the channels of `addend` that it has too.
+Value add_shared_channels(Graph& graph, Value x, Value addend) {
+  const int64_t channels = graph.shape(x)[1];
+  const int64_t shared = std::min(channels, graph.shape(addend)[1]);
+  const Value sum =
+      build::binary(graph, Kind::Add, build::slice(graph, x, 1, 0, shared), build::slice(graph, addend, 1, 0, shared));
+  return shared == channels ? sum
+                            : build::concat(graph, {sum, build::slice(graph, x, 1, shared, channels - shared)}, 1);
+}
+
 Slot read_shortcut(Assembly& net, Section& section) {
   const ops::Function activation = read_activation(section, "linear");
   return net.add(previous_and_listed(net, section), [=](Graph& graph, const Values& in) -> Values {
@@ -148,7 +158,7 @@ Slot read_shortcut(Assembly& net, Section& section) {
     for (const Value addend : std::span(in).subspan(1)) {
       require(graph.shape(addend).sub(2, 4) == graph.shape(sum).sub(2, 4), "inputs ", graph.shape(sum), " and ",
               graph.shape(addend), " differ in height or width");
-      sum = build::shortcut(graph, sum, addend);
+      sum = add_shared_channels(graph, sum, addend);
     }
     return {build::unary(graph, activation, sum)};
   });

@@ -1,4 +1,5 @@
 // Rewrites that let the plain convolution kernels do other operators' work.
+#include "core/axes.hpp"
 #include "graph/build.hpp"
 #include "graph/layout.hpp"
 #include "graph/passes/passes.hpp"
@@ -21,7 +22,7 @@ Value shared_filters(Graph& graph, Value value) {
   if (tensor == nullptr || tensor->shape.count() == 0) return {};
   const int rank = tensor->shape.rank();
   for (int axis = 0; axis < rank - 2; ++axis) {
-    if (tensor->shape[axis] != 1 && tensor->strides[axis] != 0) return {};
+    if (!repeats_along(*tensor, axis)) return {};
   }
   Tensor matrix = *tensor;
   matrix.shape = tensor->shape.sub(rank - 2, rank);

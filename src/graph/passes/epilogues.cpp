@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "core/axes.hpp"
 #include "graph/build.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/rewrite.hpp"
@@ -18,7 +19,7 @@ Value as_channel_vector(Graph& graph, Value value, int axis) {
   const Tensor* tensor = graph.constant(value);
   if (tensor == nullptr) return {};
   for (int other = 0; other < tensor->shape.rank(); ++other) {
-    if (other != axis && tensor->shape[other] != 1 && tensor->strides[other] != 0) return {};
+    if (other != axis && !repeats_along(*tensor, other)) return {};
   }
   Tensor vector = *tensor;
   vector.shape = {tensor->shape[axis]};

@@ -1,5 +1,6 @@
 #include <map>
 
+#include "core/axes.hpp"
 #include "graph/build.hpp"
 #include "graph/passes/patterns.hpp"
 #include "graph/rewrite.hpp"
@@ -33,9 +34,7 @@ Value undo_views(Rewriter& rewriter, const Chain& chain, Value operand) {
   if (producer != nullptr && producer->op.as<ops::Expand>() != nullptr) return {};
   for (auto view = chain.views.rbegin(); view != chain.views.rend(); ++view) {
     if (const auto* transpose = (*view)->op.as<ops::Transpose>()) {
-      Shape inverse = transpose->order;
-      for (int axis = 0; axis < inverse.rank(); ++axis) inverse[transpose->order[axis]] = axis;
-      operand = build::transpose(graph, operand, inverse);
+      operand = build::transpose(graph, operand, inverse_order(transpose->order));
       continue;
     }
     const Shape& shape = rewriter.source.shape((*view)->inputs[0]);

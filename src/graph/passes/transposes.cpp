@@ -1,3 +1,4 @@
+#include "core/axes.hpp"
 #include "graph/build.hpp"
 #include "graph/passes/patterns.hpp"
 #include "graph/rewrite.hpp"
@@ -7,12 +8,6 @@
 
 namespace convlite::passes {
 namespace {
-
-Shape inverse_of(const Shape& order) {
-  Shape inverse = order;
-  for (int axis = 0; axis < order.rank(); ++axis) inverse[order[axis]] = axis;
-  return inverse;
-}
 
 /// Reshape(Transpose(x)) as Transpose(Reshape(x)), if the reshape only splits axes.
 Values split_first(Graph& graph, Value x, const Shape& order, const Shape& result) {
@@ -27,11 +22,11 @@ Values split_first(Graph& graph, Value x, const Shape& order, const Shape& resul
   }
   if (part != result.rank()) return {};
   Shape parts;
-  for (const int64_t axis : inverse_of(order)) {
+  for (const int64_t axis : inverse_order(order)) {
     const int64_t end = axis + 1 < starts.rank() ? starts[axis + 1] : part;
     for (int64_t each = starts[axis]; each < end; ++each) parts.push_back(each);
   }
-  return {build::transpose(graph, build::reshape(graph, x, result.permuted(parts)), inverse_of(parts))};
+  return {build::transpose(graph, build::reshape(graph, x, result.permuted(parts)), inverse_order(parts))};
 }
 
 /// Runs an operator that treats each row alike on the rows in the order in which they were made.
@@ -43,13 +38,13 @@ Values before_transpose(Graph& graph, const Op& op, Values inputs, Value x, cons
     if (weight == nullptr) return {};
     Tensor shared = *weight;
     for (int axis = 0; axis < last - 1; ++axis) {
-      if (shared.shape[axis] != 1 && shared.strides[axis] != 0) return {};
+      if (!repeats_along(shared, axis)) return {};
       shared.shape[axis] = graph.shape(x)[axis];
       shared.strides[axis] = 0;
     }
     inputs[ops::kWeight] = graph.add_constant(shared);
     if (const Value residual = optional_at(inputs, ops::kResidual))
-      inputs[ops::kResidual] = build::transpose(graph, residual, inverse_of(order));
+      inputs[ops::kResidual] = build::transpose(graph, residual, inverse_order(order));
   }
   inputs[0] = x;
   return {build::transpose(graph, graph.add(op, inputs), order)};

@@ -1,5 +1,6 @@
 #include "graph/passes/weights.hpp"
 
+#include "core/axes.hpp"
 #include "graph/expr.hpp"
 #include "graph/passes/integers.hpp"
 #include "graph/rewrite.hpp"
@@ -52,7 +53,7 @@ Graph dequantise_where(const Graph& source, const std::vector<bool>& wanted) {
 /// A constant [O, I, Kh, Kw] as a vector, if its strides show that it is the same throughout each filter.
 std::optional<Tensor> for_each_filter(Tensor tensor) {
   for (int axis = 1; axis < tensor.shape.rank(); ++axis) {
-    if (tensor.shape[axis] != 1 && tensor.strides[axis] != 0) return std::nullopt;
+    if (!repeats_along(tensor, axis)) return std::nullopt;
   }
   tensor.shape = tensor.shape.sub(0, 1);
   tensor.strides = tensor.strides.sub(0, 1);

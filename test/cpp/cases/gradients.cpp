@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "case.hpp"
+#include "core/axes.hpp"
 #include "ops/conv.hpp"
 
 namespace convlite::test {
@@ -27,9 +28,7 @@ struct Layer {
 
 /// An input whose axes lie in memory in this order.
 Value input_in(Maker& make, const Shape& shape, const Shape& order) {
-  Shape back = order;
-  for (int axis = 0; axis < order.rank(); ++axis) back[order[axis]] = axis;
-  return build::transpose(make.graph, make.input(shape.permuted(order)), back);
+  return build::transpose(make.graph, make.input(shape.permuted(order)), inverse_order(order));
 }
 
 Case filter_gradient(const std::string& name, const Layer& layer) {

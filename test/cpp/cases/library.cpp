@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "case.hpp"
+#include "core/axes.hpp"
 #include "ops/columns.hpp"
 #include "ops/relayout.hpp"
 
@@ -15,10 +16,8 @@ const ops::Window kLopsided{{3, 2, 1, 1, 0}, {4, 1, 2, 2, 1}};
 /// `order` is that of the taps' axes in memory.
 Values fold(Maker& make, DType dtype, const Shape& order) {
   const Shape shape{8, 11, 3, 4, 4, 6};
-  Shape back = order;
-  for (int axis = 0; axis < order.rank(); ++axis) back[order[axis]] = axis;
-  const Value taps =
-      build::transpose(make.graph, make.input(make.random({dtype, shape.permuted(order)}, 0, 100)), back);
+  const Value taps = build::transpose(make.graph, make.input(make.random({dtype, shape.permuted(order)}, 0, 100)),
+                                      inverse_order(order));
   const Value start = make.input(make.random({dtype, {8, 11, 9, 7}}, 0, 100));
   return {make.graph.add(ops::Fold{kLopsided, 7, 12}, {taps}),
           make.graph.add(ops::Fold{kLopsided, 9, 7, true}, {taps, start}),

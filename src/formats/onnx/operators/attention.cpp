@@ -40,7 +40,7 @@ struct Reach {
 /// What to add to the scores: the mask, and minus infinity for each key that is out of reach. Absent for nothing.
 Expr attention_bias(const Operands& in, const Reach& reach, Expr scores) {
   const auto as_bias = [&](Expr allowed) {
-    return select(allowed, Expr(in.graph, build::scalar(in.graph, scores.dtype(), 0)), -kInfinity);
+    return select(allowed, full(in.graph, {scores.dtype(), {}}, 0), -kInfinity);
   };
   Expr bias;
   const auto add = [&](Expr term) { bias = bias ? bias + term : term; };

@@ -1,6 +1,7 @@
 // Einsum, as a chain of batched matrix products from left to right.
 #include <cctype>
 
+#include "core/split.hpp"
 #include "formats/onnx/operators/table.hpp"
 
 namespace convlite::onnx {
@@ -103,11 +104,8 @@ Formula einsum(NodeSpec& node) {
   const size_t arrow = equation.find("->");
   const std::string left = equation.substr(0, arrow);
   const Labels result = arrow != std::string::npos ? equation.substr(arrow + 2) : implicit_output(left);
-  std::vector<std::string> terms(1);
-  for (const char character : left) {
-    if (character == ',') terms.emplace_back();
-    if (character != ',') terms.back() += character;
-  }
+  const std::vector<std::string_view> pieces = split(left, ',');
+  const std::vector<std::string> terms(pieces.begin(), pieces.end());
   require(int(terms.size()) == node.input_count, "\"", equation, "\" has ", terms.size(), " terms for ",
           node.input_count, " inputs");
   return [=](const Operands& in) {

@@ -195,8 +195,7 @@ Formula dropout(NodeSpec& node) {
     if (in[2] && in[2].integer() != 0 && (!in[1] || in[1].real() != 0)) {
       fail(ErrorCode::Unsupported, "training mode is not supported");
     }
-    const Value one = build::scalar(in.graph, mask_is_bool ? DType::Bool : in[0].dtype(), 1);
-    return {in[0], Expr(in.graph, one).expand(in[0].shape())};
+    return {in[0], full(in.graph, {mask_is_bool ? DType::Bool : in[0].dtype(), in[0].shape()}, 1)};
   };
 }
 

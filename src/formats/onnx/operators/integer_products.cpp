@@ -11,11 +11,6 @@ namespace {
 /// So many products of two bytes add up to an integer that float32 holds.
 constexpr int64_t kLongestExactSum = 512;
 
-/// A constant in the graph of `beside`.
-Expr number(Expr beside, DType dtype, double value) {
-  return {beside.graph(), build::scalar(beside.graph(), dtype, value)};
-}
-
 /// In int32, shaped to broadcast against a tensor of `rank` axes. It is one number, or applies along `axis`.
 Expr spread(Expr zero_point, int axis, int rank) {
   zero_point = zero_point.cast(DType::I32);
@@ -44,10 +39,10 @@ struct Sums {
   Expr operator()(Expr x, Expr zero_point, Expr weight, Expr weight_zero) const {
     const double shift = weight.dtype() == DType::U8 ? 128 : 0;
     const Expr y = of_signed(x, zero_point, shift == 0 ? weight : (weight - shift).cast(DType::I8));
-    const Expr excess = (weight_zero ? spread(weight_zero, 1, 4) : number(x, DType::I32, 0)) - shift;
+    const Expr excess = (weight_zero ? spread(weight_zero, 1, 4) : full(x.graph(), {DType::I32, {}}, 0)) - shift;
     if (is_zero(excess)) return y;
     // What is left of the weights' zero point meets the plain sum of each window.
-    const Expr ones = number(x, DType::I8, 1).expand(weight.shape().with(0, groups));
+    const Expr ones = full(x.graph(), {DType::I8, weight.shape().with(0, groups)}, 1);
     const Expr totals = of_signed(x, zero_point, ones).unsqueeze(2);
     return y - totals.expand(totals.shape().with(2, y.size(1) / groups)).merge(1, 3) * excess;
   }
@@ -63,7 +58,7 @@ struct Sums {
 
   /// Takes so few channels at a time that the float result is exact.
   Expr in_parts(Expr x, int64_t zero_point, Expr weight) const {
-    const Expr scale = number(x, DType::F32, 1).expand({weight.size(0)});
+    const Expr scale = full(x.graph(), {DType::F32, {weight.size(0)}}, 1);
     const auto sum = [&](Expr pixels, Expr filters) {
       return make(ops::IntegerConv{window, groups, int32_t(zero_point)}, {pixels, filters, {}, scale}).cast(DType::I32);
     };

@@ -161,8 +161,7 @@ Formula pad(NodeSpec& node) {
     const Integers pads = in.integers_or(1, listed);
     const Shape axes = in[3] ? y.axes(in[3].integers()) : axes_from(0, y.rank());
     require(int(pads.size()) == 2 * axes.rank(), "there are ", pads.size(), " pads for ", axes.rank(), " axes");
-    const Expr fill =
-        in[2] && in[2].count() > 0 ? in[2].reshape({}) : Expr(in.graph, build::scalar(in.graph, y.dtype(), value));
+    const Expr fill = in[2] && in[2].count() > 0 ? in[2].reshape({}) : full(in.graph, {y.dtype(), {}}, value);
     for (int i = 0; i < axes.rank(); ++i) {
       y = pad_axis(y, int(axes[i]), mode, fill, bounded(pads[i]), bounded(pads[axes.rank() + i]));
     }

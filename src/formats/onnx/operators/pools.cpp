@@ -81,18 +81,18 @@ Formula average_pool(NodeSpec& node) {
 Formula lp_pool(NodeSpec& node) {
   return [pooling = Pooling(node), p = double(node.integer("p", 2))](const Operands& in) {
     // Padding every window out to its full size makes its sum a multiple of its mean.
-    Pooling full = pooling;
+    Pooling padded = pooling;
     const WindowAxes axes = pooling.axes(in[0]);
-    full.spec.padding = WindowSpec::Padding::Explicit;
-    full.spec.pads.resize(2 * axes.size());
+    padded.spec.padding = WindowSpec::Padding::Explicit;
+    padded.spec.pads.resize(2 * axes.size());
     for (size_t i = 0; i < axes.size(); ++i) {
-      full.spec.pads[i] = axes[i].pad_begin;
+      padded.spec.pads[i] = axes[i].pad_begin;
       const int64_t size = in[0].size(int(i) + 2);
       const int64_t reach = axes[i].source(axes[i].output_size(size, pooling.ceil) - 1, axes[i].size - 1) + 1;
-      full.spec.pads[axes.size() + i] = std::max<int64_t>(reach - size, 0);
+      padded.spec.pads[axes.size() + i] = std::max<int64_t>(reach - size, 0);
     }
-    full.ceil = false;
-    const Expr mean = full(Kind::AverageWithPadding, raised(in[0].widened().apply(Function::Abs), p));
+    padded.ceil = false;
+    const Expr mean = padded(Kind::AverageWithPadding, raised(in[0].widened().apply(Function::Abs), p));
     return raised(mean * double(Shape(pooling.spec.kernel_shape).count()), 1 / p).cast(in[0].dtype());
   };
 }
@@ -106,7 +106,7 @@ Formula max_unpool(NodeSpec& node) {
       size = (bounded(size) - 1) * axes[i].stride + axes[i].span() - axes[i].pad_begin - axes[i].pad_end;
     }
     if (in[2]) shape = Shape(in[2].integers());
-    const Expr zeros = Expr(in.graph, build::scalar(in.graph, in[0].dtype(), 0)).expand({shape.count()});
+    const Expr zeros = full(in.graph, {in[0].dtype(), {shape.count()}}, 0);
     return make(ops::Scatter{}, {zeros, in[1].flatten(), in[0].flatten()}).reshape(shape);
   };
 }
@@ -131,8 +131,7 @@ Formula col2im(NodeSpec& node) {
       targets = targets.move_axis(axis, 1).merge(0, 2);
     }
     const Expr columns = x.split(1, {x.size(1) / block.count(), block.count()}).merge(2, 4);
-    const Expr zeros =
-        Expr(in.graph, build::scalar(in.graph, x.dtype(), 0)).expand(columns.shape().with(2, image.count()));
+    const Expr zeros = full(in.graph, {x.dtype(), columns.shape().with(2, image.count())}, 0);
     return make(ops::Scatter{ops::Scatter::Kind::Add, 2}, {zeros, targets.flatten().expand(columns.shape()), columns})
         .split(2, image);
   };

@@ -3,6 +3,7 @@
 
 #include <limits>
 
+#include "core/axes.hpp"
 #include "formats/onnx/node.hpp"
 
 namespace convlite::onnx {
@@ -46,17 +47,11 @@ Lowering import_node(std::string_view name, NodeSpec& node);
 Tensor constant_value(NodeSpec& node);
 
 // The formulas' vocabulary.
+using build::full;
 using build::make;
 using Function = ops::Function::Kind;
 using Reduction = ops::Reduce::Kind;
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-/// The axes from `first` up to `last`.
-inline Shape axes_from(int first, int last) {
-  Shape axes;
-  for (int axis = first; axis < last; ++axis) axes.push_back(axis);
-  return axes;
-}
 
 /// Each element's position on one axis, shaped to broadcast against `x`.
 inline Expr positions_along(Expr x, int axis) { return build::iota(x.graph(), x.size(axis)).along(axis, x.rank()); }
