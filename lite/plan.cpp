@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "core/memory_limit.hpp"
 #include "cuda/backend.hpp"
 #include "lite/arena.hpp"
 #include "lite/custom_kernel.hpp"
@@ -21,11 +22,30 @@ const Kernel& choose_kernel(const Backend& backend, const Tuning& tuning, const 
        backend.device()->place());
 }
 
+/// Before any pass or kernel spends time on a graph that could never run.
+void check_operands_fit_host(const Graph& graph) {
+  for (const Node& node : graph.nodes()) {
+    if (node.op.is_view()) continue;
+    try {
+      for (const Values* values : {&node.inputs, &node.outputs}) {
+        for (const Value value : *values) {
+          if (value) check_fits_host(graph.type(value));
+        }
+      }
+    } catch (const Error& error) {
+      throw error.within(text(node.op.name(), " \"", node.label, "\""));
+    }
+  }
+}
+
 std::vector<External> output_layouts(const Network& network, const Plan& plan) {
   std::vector<External> outputs = plan.rest ? std::vector<External>{} : plan.signature.outputs;
   for (size_t i = 0; i < plan.output_types.size(); ++i) {
     const TensorType& type = plan.output_types[i];
-    if (i == outputs.size()) outputs.push_back({Layout::row_major(type)});
+    if (i == outputs.size()) {
+      outputs.push_back({Layout::row_major(type)});
+      continue;
+    }
     require(TensorType(outputs[i]) == type, "the tensor given for output \"", network.outputs[i].name, "\" is ",
             TensorType(outputs[i]), ", but the result is ", type);
   }
@@ -86,6 +106,7 @@ std::shared_ptr<const Plan> make_plan(const Network& network, const Signature& s
   const Segment segment = trace_segment(signature.remainder ? signature.remainder->network : network, input_types,
                                         known_inputs(signature), plan->constants);
   plan->rest = segment.rest;
+  if (backend.device()->place().is_host()) check_operands_fit_host(segment.graph);
   const Graph graph = backend.optimise(segment.graph, options.precision);
   for (const Value output : graph.outputs()) plan->output_types.push_back(graph.type(output));
   plan->program = assign_layouts(

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "core/error.hpp"
+#include "core/memory_limit.hpp"
 
 namespace convlite {
 namespace {
@@ -16,14 +17,19 @@ class HostAllocator final : public Allocator {
     // Weights and arenas are streamed through on every run; huge pages spare them most page faults and TLB misses.
     constexpr size_t kHugePage = size_t{2} << 20;
     const bool huge = bytes >= kHugePage;
+    claim_host_memory(bytes);
     void* memory = nullptr;
     if (posix_memalign(&memory, huge ? kHugePage : kAllocationAlignment, std::max<size_t>(bytes, 1)) != 0) {
+      release_host_memory(bytes);
       fail(ErrorCode::OutOfMemory, "cannot allocate ", bytes, " bytes of host memory");
     }
 #ifdef MADV_HUGEPAGE
     if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
 #endif
-    return {memory, std::free};
+    return {memory, [bytes](void* block) {
+              std::free(block);
+              release_host_memory(bytes);
+            }};
   }
 };
 
