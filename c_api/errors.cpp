@@ -1,9 +1,8 @@
-#include <algorithm>
 #include <array>
-#include <cstring>
 #include <new>
 
 #include "c_api/guard.hpp"
+#include "core/printable.hpp"
 
 namespace convlite::c_api {
 namespace {
@@ -13,9 +12,9 @@ thread_local std::array<char, 8192> last_error{};
 thread_local uint64_t failures = 0;
 
 cvl_status record(cvl_status status, std::string_view message) noexcept {
-  const size_t length = std::min(message.size(), last_error.size() - 1);
-  std::memmove(last_error.data(), message.data(), length);
-  last_error[length] = '\0';
+  decltype(last_error) printable{};  // The message may be the last one.
+  write_printable(message, std::span(printable).first(printable.size() - 1));
+  last_error = printable;
   ++failures;
   return status;
 }
