@@ -95,7 +95,7 @@ void Context::execute(std::span<const Tensor> inputs, std::vector<Tensor>& outpu
 }
 
 void Context::execute_segments(const Prepared& first, std::span<const Tensor> inputs, std::vector<Tensor>& outputs) {
-  constexpr int kMostSegments = 100'000;
+  constexpr int kMostSegments = 20'000;
   std::vector<Tensor> carried(inputs.begin(), inputs.end());
   const Prepared* segment = &first;
   for (int count = 1; segment->plan->rest; ++count) {

@@ -1,6 +1,8 @@
 #include "graph/segment.hpp"
 
+#include <numeric>
 #include <set>
+#include <utility>
 
 #include "graph/lists.hpp"
 
@@ -10,6 +12,15 @@ namespace convlite {
 namespace {
 
 constexpr int64_t kMostInlinedLayers = 1'000'000;
+constexpr int kMostTensors = 2'000'000;
+
+/// In layers, of which a wide one counts as several.
+int64_t weight_of(const Network& network) {
+  constexpr int64_t kOperandsOfLayer = 32;
+  int64_t operands = network.slot_count;
+  for (const Layer& layer : network.layers) operands += std::ssize(layer.inputs) + std::ssize(layer.outputs);
+  return 1 + std::max(std::ssize(network.layers), operands / kOperandsOfLayer);
+}
 
 class Tracer {
  public:
@@ -63,6 +74,8 @@ class Tracer {
     graph_.set_label(layer.name);
     try {
       layer.inlining ? splice(layer, layer.inlining(graph_, operands)) : store(layer, layer.lower(graph_, operands));
+      if (graph_.value_count() > kMostTensors)
+        fail(ErrorCode::Unsupported, "the model unrolls to more than ", kMostTensors, " tensors");
     } catch (const Deferral& deferral) {
       defer(layer, operands, deferral);
     } catch (const Error& error) {
@@ -78,12 +91,13 @@ class Tracer {
     }
   }
 
-  /// Queues the network's layers on slots of their own, and one that hands its outputs to `layer`'s.
+  /// Queues the network's layers on slots of their own. They write `layer`'s outputs directly where they can, so that a
+  /// loop's last trip does not hand its results back through every trip before.
   void splice(const Layer& layer, const Inlined& inlined) {
     const Network& network = *inlined.network;
     require(inlined.inputs.size() <= network.inputs.size(), "it has ", inlined.inputs.size(),
             " inputs, but its graph takes ", network.inputs.size());
-    inlined_count_ += int64_t(network.layers.size()) + 1;
+    inlined_count_ += weight_of(network);
     if (inlined_count_ > kMostInlinedLayers) {
       fail(ErrorCode::Unsupported, "loops and functions unroll to more than ", kMostInlinedLayers, " layers");
     }
@@ -92,11 +106,24 @@ class Tracer {
     for (size_t i = 0; i < inlined.inputs.size(); ++i) slots_[base + network.inputs[i].slot].value = inlined.inputs[i];
     for (const auto& [slot, tensor] : network.constants) slots_[base + slot].value = graph_.add_constant(tensor);
 
+    std::vector<Slot> homes(network.slot_count);
+    std::iota(homes.begin(), homes.end(), base);
+    std::vector<bool> is_movable(network.slot_count, true);
+    for (const Port& port : network.inputs) is_movable[port.slot] = false;
+    for (const auto& [slot, tensor] : network.constants) is_movable[slot] = false;
     Layer handover{layer.kind, layer.name, {}, layer.outputs, [](Graph&, const Values& inputs) { return inputs; }};
-    for (const Port& port : network.outputs) handover.inputs.push_back(base + port.slot);
-    inlined_.push_back(std::move(handover));
+    for (size_t i = 0; i < std::min(network.outputs.size(), layer.outputs.size()); ++i) {
+      const Slot slot = network.outputs[i].slot;
+      if (is_movable[slot] && layer.outputs[i] != kNoSlot) {
+        homes[slot] = std::exchange(handover.outputs[i], kNoSlot);
+        is_movable[slot] = false;
+      }
+      handover.inputs.push_back(handover.outputs[i] != kNoSlot ? homes[slot] : kNoSlot);
+    }
+    if (std::ranges::count(handover.outputs, kNoSlot) < std::ssize(handover.outputs))
+      inlined_.push_back(std::move(handover));
     for (auto inner = network.layers.rbegin(); inner != network.layers.rend(); ++inner) {
-      renumber(inlined_.emplace_back(*inner), [&](Slot slot) { return base + slot; });
+      renumber(inlined_.emplace_back(*inner), [&](Slot slot) { return homes[slot]; });
     }
   }
 
@@ -155,8 +182,8 @@ class Tracer {
     const Node* producer = graph_.producer(value);
     if (!is_needed && producer != nullptr && producer->op.as<ops::DequantiseConstant>() != nullptr)
       return repeat(*producer, rest.network);
-    size_t index = std::ranges::find(inputs, value) - inputs.begin();
-    if (is_needed || index == inputs.size()) {
+    size_t index = std::ranges::lower_bound(inputs, value.id, {}, &Value::id) - inputs.begin();
+    if (is_needed || producer != nullptr) {
       index = inputs.size() + outputs.size();
       outputs.push_back(value);
     }

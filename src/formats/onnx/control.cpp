@@ -31,21 +31,21 @@ Inlining import_if(const NodeSpec& node, const Subgraphs& graphs) {
 }
 
 /// What a body's output makes when there are no trips.
-Tensor nothing_scanned(const Port& port) {
+Expr nothing_scanned(Graph& graph, const Port& port) {
   Shape shape{0};
   for (const int64_t size : port.shape.value_or(Shape{})) shape.push_back(std::max<int64_t>(size, 0));
-  return Tensor::empty({port.dtype, shape});
+  return build::constant(graph, Tensor::empty({port.dtype, shape}));
 }
 
-/// Joins every `step`th value from `first` on along a new first axis.
-Expr stack_trips(Graph& graph, const Values& values, size_t first, int step, const Port& port) {
+/// Every `step`th value from `first` on.
+std::vector<Expr> every(Graph& graph, const Values& values, size_t first, int step) {
   std::vector<Expr> parts;
   for (size_t i = first; i < values.size(); i += step) parts.emplace_back(graph, values[i]);
-  return parts.empty() ? build::constant(graph, nothing_scanned(port)) : stack(parts, 0);
+  return parts;
 }
 
 /// One trip round a loop, which inlines the body and then the next trip. Its inputs are the limit, the condition, the
-/// carried tensors, the captured ones, and the scan outputs of every trip so far.
+/// carried tensors, the captured ones, the earlier trips' scan outputs joined into runs, and the latest trip's.
 struct Trip {
   Subgraph body;
   int carried = 0;
@@ -54,7 +54,20 @@ struct Trip {
 
   int first_scanned() const { return 2 + carried + body.captured; }
 
-  Inlined operator()(Graph& graph, const Values& inputs) const {
+  /// Makes a run of the latest scan outputs, and joins runs of equal length, as a binary counter carries. So a trip
+  /// hands on a few tensors, however many came before it.
+  void join_runs(Graph& graph, Values& inputs) const {
+    if (number == 0) return;
+    for (Value& latest : std::span(inputs).last(scans)) latest = Expr(graph, latest).unsqueeze(0).value();
+    for (int64_t left = number; left % 2 == 0; left /= 2) {
+      const std::span runs = std::span(inputs).last(2 * size_t(scans));
+      for (int i = 0; i < scans; ++i) runs[i] = build::concat(graph, {runs[i], runs[scans + i]}, 0);
+      inputs.resize(inputs.size() - scans);
+    }
+  }
+
+  Inlined operator()(Graph& graph, Values inputs) const {
+    join_runs(graph, inputs);
     const Expr limit(graph, inputs[0]);
     const Expr condition(graph, inputs[1]);
     if ((limit && number >= limit.integer()) || (condition && condition.integer() == 0)) return finish(graph, inputs);
@@ -90,7 +103,8 @@ struct Trip {
     Values results = part_of(inputs, 2, carried);
     for (int scan = 0; scan < scans; ++scan) {
       const Port& port = body.network->outputs[1 + carried + scan];
-      results.push_back(stack_trips(graph, inputs, first_scanned() + scan, scans, port).value());
+      const std::vector<Expr> runs = every(graph, inputs, first_scanned() + scan, scans);
+      results.push_back((runs.empty() ? nothing_scanned(graph, port) : concat(runs, 0)).value());
     }
     const auto network = std::make_shared<Network>();
     for (size_t i = 0; i < results.size(); ++i) network->add_input("", DType::F32, {});
@@ -177,7 +191,8 @@ struct Scan {
   Values finish(Graph& graph, const Values& values) const {
     Values results = part_of(values, 0, states);
     for (size_t i = 0; i < writes.size(); ++i) {
-      const Expr all = stack_trips(graph, values, states + i, int(writes.size()), body.network->outputs[states + i]);
+      const std::vector<Expr> trips = every(graph, values, states + i, int(writes.size()));
+      const Expr all = trips.empty() ? nothing_scanned(graph, body.network->outputs[states + i]) : stack(trips, 0);
       results.push_back((writes[i].backwards ? all.flip(0) : all).move_axis(0, writes[i].axis).value());
     }
     return results;

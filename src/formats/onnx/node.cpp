@@ -113,7 +113,10 @@ Results::Results(const std::vector<Expr>& exprs) {
 }
 
 Lowering to_lowering(Formula formula) {
-  return [formula = std::move(formula)](Graph& graph, const Values& inputs) { return formula({graph, inputs}).values; };
+  // Shared, since a loop copies its layers for each trip, and a formula may hold long lists.
+  return [shared = std::make_shared<const Formula>(std::move(formula))](Graph& graph, const Values& inputs) {
+    return (*shared)({graph, inputs}).values;
+  };
 }
 
 std::vector<Expr> split_into(Expr x, int64_t axis, const Integers& sizes) {

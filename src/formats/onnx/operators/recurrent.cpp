@@ -47,6 +47,7 @@ struct Recurrence {
       names.push_back(defaults[i % defaults.size()]);
     require(names.size() >= directions() * defaults.size(), "it needs ", directions() * defaults.size(),
             " activations");
+    names.resize(directions() * defaults.size());
     std::array lists{node.reals("activation_alpha"), node.reals("activation_beta")};
     for (const std::string& name : names) {
       std::vector<double> parameters;
