@@ -14,6 +14,8 @@ struct cvl_description {
   }
 
   Description facts;
+  Listed<int64_t> operators{facts.operators};
+  Listed<std::string> metadata{facts.metadata};
   std::vector<cvl_port> inputs;
   std::vector<cvl_port> outputs;
 };
@@ -67,11 +69,11 @@ const cvl_port* cvl_description_output(const cvl_description* description, size_
 }
 
 const char* cvl_description_operator(const cvl_description* description, size_t index) {
-  return description != nullptr ? key_at(description->facts.operators, index) : nullptr;
+  return description != nullptr ? key_at(description->operators, index) : nullptr;
 }
 
 int64_t cvl_description_operator_uses(const cvl_description* description, size_t index) {
-  const auto* entry = description != nullptr ? item_at(description->facts.operators, index) : nullptr;
+  const auto* entry = description != nullptr ? item_at(description->operators, index) : nullptr;
   return entry != nullptr ? entry->second : 0;
 }
 
@@ -80,11 +82,11 @@ const char* cvl_description_unsupported(const cvl_description* description, size
 }
 
 const char* cvl_description_metadata_key(const cvl_description* description, size_t index) {
-  return description != nullptr ? key_at(description->facts.metadata, index) : nullptr;
+  return description != nullptr ? key_at(description->metadata, index) : nullptr;
 }
 
 const char* cvl_description_metadata_value(const cvl_description* description, size_t index) {
-  return description != nullptr ? value_at(description->facts.metadata, index) : nullptr;
+  return description != nullptr ? value_at(description->metadata, index) : nullptr;
 }
 
 cvl_status cvl_model_compare(const cvl_model* model, const cvl_tensor* const* inputs, size_t input_count,

@@ -2,10 +2,17 @@
 #pragma once
 
 #include <iterator>
+#include <map>
 #include <string>
 #include <vector>
 
 namespace convlite::c_api {
+
+/// A copy of a map for one that a file can make long, since a map is walked to reach a position.
+template <class Value>
+struct Listed : std::vector<std::pair<std::string, Value>> {
+  explicit Listed(const std::map<std::string, Value>& map) : Listed::vector(map.begin(), map.end()) {}
+};
 
 template <class Items>
 const typename Items::value_type* item_at(const Items& items, size_t index) {

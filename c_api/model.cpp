@@ -99,11 +99,11 @@ const int64_t* cvl_port_shape(const cvl_port* port) {
 }
 
 const char* cvl_model_metadata_key(const cvl_model* model, size_t index) {
-  return model != nullptr ? key_at(model->model->metadata(), index) : nullptr;
+  return model != nullptr ? key_at(model->metadata, index) : nullptr;
 }
 
 const char* cvl_model_metadata_value(const cvl_model* model, size_t index) {
-  return model != nullptr ? value_at(model->model->metadata(), index) : nullptr;
+  return model != nullptr ? value_at(model->metadata, index) : nullptr;
 }
 
 cvl_status cvl_model_to_onnx(const cvl_model* model, cvl_tensor** file) {

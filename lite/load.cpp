@@ -43,6 +43,18 @@ constexpr auto kForeignKinds = std::to_array<ForeignKind>({
     {0, "<", "this is a web page or XML, not a model; if it was downloaded, check the address"},
 });
 
+/// Protocol buffers' own limit. Weights in other files are limited only by memory.
+void check_model_size(const Source& source) {
+  constexpr uintmax_t kLargestModel = uintmax_t{1} << 31;
+  const auto* path = std::get_if<std::string>(&source);
+  std::error_code unreadable;
+  const uintmax_t size =
+      path != nullptr ? std::filesystem::file_size(*path, unreadable) : std::get<Bytes>(source).view.size();
+  if (unreadable || size <= kLargestModel) return;
+  fail(ErrorCode::InvalidModel, path != nullptr ? text("\"", *path, "\"") : "the file", " has ", size,
+       " bytes, and the limit is ", kLargestModel, ": a larger ONNX model keeps its weights in side files");
+}
+
 Bytes contents_of(const Source& source) {
   const auto* path = std::get_if<std::string>(&source);
   Bytes bytes = path != nullptr ? read_file(*path) : std::get<Bytes>(source);
@@ -96,6 +108,7 @@ Error located(const Error& error, const Source& model) {
 }
 
 Loaded load(const Source& model, const std::optional<Source>& weights) {
+  check_model_size(model);
   const Bytes bytes = contents_of(model);
   try {
     return read_model(bytes, std::get_if<std::string>(&model), weights);

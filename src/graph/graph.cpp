@@ -1,29 +1,72 @@
 #include "graph/graph.hpp"
 
+#include "core/memory_limit.hpp"
 #include "ops/integer.hpp"
 
 namespace convlite {
+namespace {
+
+/// More than any device holds, and few enough that a size times a window's extent or stride cannot overflow.
+constexpr int64_t kMostElements = int64_t{1} << 38;
+constexpr int64_t kMostFoldedElements = int64_t{1} << 28;
+
+/// An empty tensor's other axes count too, since loops and strides run over them.
+void check_size(const TensorType& type) {
+  type.shape.count();  // Refuses negative and overflowing sizes.
+  int64_t product = 1;
+  for (const int64_t size : type.shape) product *= std::max<int64_t>(size, 1);
+  if (product <= kMostElements) return;
+  fail(ErrorCode::OutOfMemory, type, " has too many elements: the limit is ", kMostElements);
+}
+
+/// A few bytes of a file can broadcast to any size, and references are slow.
+void check_folding(const std::vector<Tensor>& sources, Types types) {
+  int64_t stored = 0;
+  for (const Tensor& source : sources) {
+    if (!source) continue;
+    stored += source.extent().size() * 8 / bit_width(source.dtype);
+    types.push_back(source);
+  }
+  for (const TensorType& type : types) {
+    check_fits_host(type);
+    if (type.shape.count() <= std::max(stored, kMostFoldedElements)) continue;
+    fail(ErrorCode::Unsupported, "its constants would grow to ", type, ", and the limit is ", kMostFoldedElements,
+         " elements");
+  }
+}
+
+}  // namespace
 
 Value Graph::add_value(const TensorType& type, int producer) {
-  type.shape.count();  // Refuses negative and overflowing sizes.
   values_.push_back({{{type, {}}}, producer});
   return {value_count() - 1};
 }
 
-Value Graph::add_input(const TensorType& type) { return inputs_.emplace_back(add_value(type, -1)); }
+Value Graph::add_input(const TensorType& type) {
+  check_size(type);
+  return inputs_.emplace_back(add_value(type, -1));
+}
 
 Value Graph::add_constant(Tensor tensor) {
+  check_size(tensor);
   values_.push_back({std::move(tensor)});
   return {value_count() - 1};
 }
 
 Values Graph::fold(const Op& op, const Values& inputs) {
   std::vector<Tensor> sources;
-  for (const Value input : inputs) sources.push_back(input ? *constant(input) : Tensor{});
-  const auto compute = [&] { return evaluate(op, sources); };
+  std::vector<const TensorType*> types;
+  for (const Value input : inputs) {
+    sources.push_back(input ? *constant(input) : Tensor{});
+    types.push_back(constant(input));
+  }
+  const auto compute = [&] {
+    check_folding(sources, op.infer(InputTypes(types)));
+    return evaluate(op, sources);
+  };
   const bool is_free = op.is_view() && op.view(sources[0]);
   Values outputs;
-  for (Tensor& result : is_free ? compute() : constants_->derive(to_string(op), sources, compute)) {
+  for (Tensor& result : is_free ? evaluate(op, sources) : constants_->derive(to_string(op), sources, compute)) {
     outputs.push_back(add_constant(std::move(result)));
   }
   return outputs;
@@ -37,6 +80,7 @@ Values Graph::add_many(const Op& op, const Values& inputs) {
     all_constant = all_constant && (!input || constant(input) != nullptr);
   }
   const Types output_types = op.infer(InputTypes(types));
+  for (const TensorType& output : output_types) check_size(output);
   if (all_constant && op.as<ops::DequantiseConstant>() == nullptr) return fold(op, inputs);
   Values outputs;
   for (const TensorType& output : output_types) outputs.push_back(add_value(output, int(nodes_.size())));

@@ -26,7 +26,8 @@ std::vector<Tensor> evaluate(const Op& op, const std::vector<Tensor>& inputs) {
   if (op.is_view()) return {apply_view(op, inputs[0], output_types[0])};
   std::vector<Tensor> outputs;
   for (const TensorType& type : output_types) outputs.push_back(Tensor::empty(type));
-  op.reference(inputs, outputs);
+  const auto has_elements = [](const Tensor& output) { return output.shape.count() > 0; };
+  if (std::ranges::any_of(outputs, has_elements)) op.reference(inputs, outputs);
   return outputs;
 }
 

@@ -59,16 +59,14 @@ std::vector<Kept> leading_numbers(std::string_view key, const std::string* list)
 }  // namespace
 
 void Section::add(std::string key, std::string value) {
-  if (std::ranges::find(entries_, key, &Entry::key) == entries_.end()) {
-    entries_.push_back({std::move(key), std::move(value)});
-  }
+  entries_.try_emplace(std::move(key), Entry{std::move(value)});
 }
 
 const std::string* Section::find(std::string_view key) {
-  const auto entry = std::ranges::find(entries_, key, &Entry::key);
+  const auto entry = entries_.find(key);
   if (entry == entries_.end()) return nullptr;
-  entry->read = true;
-  return &entry->value;
+  entry->second.read = true;
+  return &entry->second.value;
 }
 
 std::string Section::word(std::string_view key, std::string_view fallback) {
@@ -100,15 +98,18 @@ std::vector<double> Section::reals(std::string_view key) { return leading_number
 
 void Section::refuse_unread() const {
   std::string unread;
-  for (const Entry& entry : entries_) {
-    const bool is_off = is_among(entry.key, kSwitches) && (entry.value == "0" || entry.value == "none");
-    if (entry.read || is_off || is_among(entry.key, kTrainingKeys)) continue;
-    unread += text(unread.empty() ? "" : ", ", entry.key, "=", entry.value);
+  for (const auto& [key, entry] : entries_) {
+    const bool is_off = is_among(key, kSwitches) && (entry.value == "0" || entry.value == "none");
+    if (entry.read || is_off || is_among(key, kTrainingKeys)) continue;
+    unread += text(unread.empty() ? "" : ", ", key, "=", entry.value);
   }
   if (!unread.empty()) fail(ErrorCode::Unsupported, "unsupported keys: ", unread);
 }
 
 std::vector<Section> parse_config(std::string_view cfg) {
+  constexpr size_t kLargestCfg = size_t{1} << 20;
+  if (cfg.size() > kLargestCfg)
+    fail(ErrorCode::InvalidModel, "the cfg has ", cfg.size(), " bytes, and the limit is ", kLargestCfg);
   if (cfg.find('\0') != std::string_view::npos) fail(ErrorCode::InvalidModel, "a cfg must be saved as UTF-8 text");
   std::vector<Section> sections;
   int number = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -34,7 +35,6 @@ class Section {
 
  private:
   struct Entry {
-    std::string key;
     std::string value;
     bool read = false;
   };
@@ -42,7 +42,7 @@ class Section {
 
   std::string name_;
   int line_;
-  std::vector<Entry> entries_;
+  std::map<std::string, Entry, std::less<>> entries_;
 };
 
 std::vector<Section> parse_config(std::string_view cfg);

@@ -1,5 +1,6 @@
 #include "formats/onnx/reader.hpp"
 
+#include "core/printable.hpp"
 #include "formats/onnx/control.hpp"
 #include "formats/onnx/custom.hpp"
 #include "formats/onnx/operators/table.hpp"
@@ -12,14 +13,16 @@ namespace {
 
 constexpr int kDeepestNesting = 32;
 constexpr int64_t kMostNodes = 1'000'000;  // A function's nodes count once for each call.
+constexpr size_t kMostExpandedBytes = size_t{1} << 27;
 
 using BoundAttributes = std::map<std::string_view, const proto::Attribute*>;
 
 /// What a graph inherits from the model or the function call that it is in.
 struct Frame {
-  const proto::Opsets& opsets;
+  int64_t opset = 0;
   const BoundAttributes& arguments;
   int depth = 0;
+  bool is_in_function = false;
 };
 
 bool is_standard(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
@@ -28,15 +31,35 @@ std::string qualified(std::string_view domain, std::string_view name) {
   return is_standard(domain) ? std::string(name) : text(domain, ".", name);
 }
 
-/// Other domains' operators have one version each, and share the newest meaning with their standard namesakes.
-int opset_of(std::string_view domain, const proto::Opsets& opsets) {
-  if (!is_standard(domain)) return kNewestOpset;
+/// Zero if there is none.
+int64_t standard_opset(const proto::Opsets& opsets) {
   int64_t version = 0;
   for (const auto& [name, number] : opsets) {
     if (is_standard(name)) version = std::max(version, number);
   }
-  require(version > 0, "no ONNX opset is declared, so the file may be truncated");
-  return int(std::min<int64_t>(version, kNewestOpset));
+  return version;
+}
+
+/// Other domains' operators have one version each, and share the newest meaning with their standard namesakes.
+int opset_of(std::string_view domain, const Frame& frame) {
+  if (!is_standard(domain)) return kNewestOpset;
+  require(frame.opset > 0, "no ONNX opset is declared, so the file may be truncated");
+  return int(std::min<int64_t>(frame.opset, kNewestOpset));
+}
+
+size_t size_of(const std::vector<proto::Text>& texts) {
+  size_t size = texts.size();
+  for (const proto::Text each : texts) size += each.size();
+  return size;
+}
+
+/// About the least that a file needs to spell the node out.
+size_t size_of(const proto::Node& node, const BoundAttributes& bound) {
+  size_t size = node.domain.size() + node.op_type.size() + size_of(node.inputs) + size_of(node.outputs);
+  for (const proto::Attribute& attribute : node.attributes) size += attribute.name.size() + 1;
+  for (const auto& [name, value] : bound)
+    size += value->bytes.size() + value->integers.size() + value->reals.size() + size_of(value->strings);
+  return size;
 }
 
 BoundAttributes bind_attributes(const proto::Node& node, const Frame& frame) {
@@ -86,7 +109,7 @@ class Reader {
     const proto::Graph graph = proto::parse_graph(*model_.graph);
     require(!graph.outputs.empty(), "the graph has no outputs");
     Scope scope(nullptr);
-    read_graph(graph, scope, {model_.opsets, {}});
+    read_graph(graph, scope, {standard_opset(model_.opsets), {}});
     declare_types("input", scope.network.inputs, graph.inputs);
     declare_types("output", scope.network.outputs, graph.outputs);
     for (const auto& [key, value] : model_.metadata) scope.network.metadata[std::string(key)] = value;
@@ -100,7 +123,7 @@ class Reader {
       step();
     } catch (const Error& error) {
       if (error.code() != ErrorCode::Unsupported) throw error.within(text(kind, " \"", name, "\""));
-      unsupported_.insert(text(kind, ": ", error.what()));
+      unsupported_.insert(printable_name(text(kind, ": ", error.what())));
     }
   }
 
@@ -136,10 +159,10 @@ class Reader {
     }
     for (const proto::Node& node : graph.nodes) {
       Layer layer;
-      layer.kind = qualified(node.domain, node.op_type);
-      layer.name = node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
+      layer.kind = printable_name(qualified(node.domain, node.op_type));
+      layer.name = printable_name(node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name);
       attempt(layer.kind, layer.name, [&] { read_node(node, scope, frame, layer); });
-      if (layer.kind != "Constant") network.layers.push_back(std::move(layer));
+      if (layer.kind != "Constant" || layer.inlining) network.layers.push_back(std::move(layer));
     }
     for (const proto::ValueInfo& output : graph.outputs) {
       require(!output.name.empty(), "a graph's output has no name");
@@ -152,6 +175,7 @@ class Reader {
     for (const std::string_view name : node.inputs) layer.inputs.push_back(scope.find(name));
     for (const std::string_view name : node.outputs) layer.outputs.push_back(scope.find(name));
     const BoundAttributes bound = bind_attributes(node, frame);
+    if (frame.is_in_function) count_expansion(size_of(node, bound));
     if (const auto found = functions_.find({node.domain, node.op_type, node.overload}); found != functions_.end()) {
       layer.inlining = call(read_function(*found->second, bound, frame));
       return;
@@ -167,7 +191,7 @@ class Reader {
         attributes.emplace(name, value_of(*attribute));
       }
     }
-    NodeSpec spec(attributes, opset_of(node.domain, frame.opsets), input_count, used_count(layer.outputs));
+    NodeSpec spec(attributes, opset_of(node.domain, frame), input_count, used_count(layer.outputs));
     if (layer.kind == "Constant") {
       require(spec.output_count == 1, "it must have one output");
       scope.network.constants.emplace_back(layer.outputs[0], constant_value(spec));
@@ -184,19 +208,30 @@ class Reader {
     require(graphs.empty(), "it takes no graph as an attribute");
   }
 
+  /// A function is read anew for each call, so a small file can stand for a huge one.
+  void count_expansion(size_t bytes) {
+    expanded_bytes_ += bytes;
+    require(expanded_bytes_ <= kMostExpandedBytes, "calls of functions expand to more than ", kMostExpandedBytes, " bytes");
+  }
+
   std::shared_ptr<const Network> read_function(const proto::Function& function, BoundAttributes arguments,
                                                const Frame& frame) {
+    constexpr size_t kPortBytes = 16;
+    count_expansion(function.defaults.size() + function.opsets.size());
+    for (const auto* ports : {&function.body.inputs, &function.body.outputs}) {
+      for (const proto::ValueInfo& port : *ports) count_expansion(kPortBytes + port.name.size());
+    }
     for (const proto::Attribute& fallback : function.defaults) arguments.emplace(fallback.name, &fallback);
     Scope scope(nullptr);
     read_graph(function.body, scope,
-               {function.opsets.empty() ? frame.opsets : function.opsets, arguments, frame.depth + 1});
+               {function.opsets.empty() ? frame.opset : standard_opset(function.opsets), arguments, frame.depth + 1, true});
     return std::make_shared<const Network>(std::move(scope.network));
   }
 
   Subgraph read_subgraph(proto::Message message, Scope& outer, const Frame& frame, Layer& layer) {
     Scope scope(&outer);
     const proto::Graph graph = proto::parse_graph(message);
-    read_graph(graph, scope, {frame.opsets, frame.arguments, frame.depth + 1});
+    read_graph(graph, scope, {frame.opset, frame.arguments, frame.depth + 1, frame.is_in_function});
     for (size_t i = 0; i < graph.outputs.size(); ++i) {
       if (graph.outputs[i].element_type != 0) declare_type(scope.network.outputs[i], graph.outputs[i]);
     }
@@ -232,6 +267,7 @@ class Reader {
   std::map<std::array<std::string_view, 3>, const proto::Function*> functions_;
   std::set<std::string> unsupported_;
   int64_t node_count_ = 0;
+  size_t expanded_bytes_ = 0;
 };
 
 }  // namespace

@@ -178,7 +178,7 @@ def test_weights_of_another_size_give_both_sizes(change):
         ([NET], "no layers"),
         ([NET, "lstm", "avgpool", "Gaussian_yolo"], r"unsupported sections: \[Gaussian_yolo\], \[lstm\]"),
         ([NET, "convolutional activation=lisht"], r'layer 0, \[convolutional\] on line 6: activation "lisht"'),
-        ([NET, "convolutional xnor=1 share_index=0"], "unsupported keys: xnor=1, share_index=0"),
+        ([NET, "convolutional xnor=1 share_index=0"], "unsupported keys: share_index=0, xnor=1"),
         ([NET, "convolutional filters=many"], 'filters is "many"'),
         ([NET, "convolutional stride=0"], "stride is 0"),
         ([NET, "convolutional filters=6 groups=3"], "4 channels"),
