@@ -10,15 +10,17 @@ _Item = TypeVar("_Item")
 
 def printable(text: str) -> str:
     """Escapes what a terminal would obey, since names come from other people's files."""
-    return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def complain(message: str) -> None:
-    print(f"convlite: {printable(message)}", file=sys.stderr)
+    """Lines after the first are indented, so that none can pass for a message of its own."""
+    first, *rest = map(printable, message.split("\n"))
+    print(f"convlite: {first}", *(f"  {line.lstrip()}" for line in rest), sep="\n", file=sys.stderr)
 
 
 def emit(as_json: bool, record: Mapping[str, Any], lines: Iterable[str]) -> None:
-    print(json.dumps(record) if as_json else printable("\n".join(lines)), flush=True)
+    print(json.dumps(record) if as_json else "\n".join(map(printable, lines)), flush=True)
 
 
 def table(rows: Sequence[Sequence[object]], alignments: str) -> list[str]:

@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..errors import InvalidArgumentError
 from ..files import refuse_overwriting
 from ..records import rounded
 from . import arguments, tensors
-from .report import complain, emit, shape_text
+from .report import complain, emit, printable, shape_text
+
+_LONGEST_NAME = 4096
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,11 +24,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--save", type=Path, metavar="FILE.npz", help="write the outputs, by name")
 
 
+def _member_name(name: str) -> str:
+    """The name as it is, unless an archive cannot hold it, or unpacking it would climb out of a folder."""
+    return printable(name)[:_LONGEST_NAME].replace("../", "__/").replace("..\\", "__\\")
+
+
 def _save(path: Path, outputs: dict[str, NDArray[Any]]) -> None:
+    if len(set(map(_member_name, outputs))) < len(outputs):
+        raise InvalidArgumentError("two outputs' names differ only in what an .npz file cannot hold")
     # As numpy.savez, which would take an output called "file" for its own argument.
     with zipfile.ZipFile(path, "w") as archive:
         for name, array in outputs.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+            with archive.open(f"{_member_name(name)}.npy", "w", force_zip64=True) as member:
                 np.save(member, array)
 
 

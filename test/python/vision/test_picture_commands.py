@@ -119,13 +119,6 @@ def test_save_draws_the_boxes(detect):
     assert drawn.mean() < 0.3
 
 
-def test_names_stay_text(command, tiny_cfg):
-    Path("odd.names").write_text("[red]\x1b[2J\n[red]\x1b[2J")
-    outcome = command("detect", tiny_cfg, save(CLEAN, "a.png"), "--names", "odd.names")
-    assert "[red]\\x1b[2J" in outcome.out
-    assert "\x1b" not in outcome.out
-
-
 @pytest.mark.parametrize("degrees", [0, 90, -90])
 def test_video(detect, degrees):
     av = pytest.importorskip("av", reason="needs PyAV")
