@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <fstream>
-#include <numeric>
 #include <thread>
 
 namespace convlite::cpu {
@@ -25,21 +24,19 @@ std::optional<int> quota_of(const std::string& folder) {
 
 }  // namespace
 
-std::vector<int> allowed_cores() {
-  std::vector<int> cores;
+Cores allowed_cores() {
+  Cores cores;
 #ifdef __linux__
   cpu_set_t mask;
   if (sched_getaffinity(getpid(), sizeof mask, &mask) == 0) {
-    const auto count = size_t(CPU_COUNT(&mask));
-    for (int core = 0; cores.size() < count; ++core) {
-      if (CPU_ISSET(core, &mask)) cores.push_back(core);
+    for (int core = 0, left = CPU_COUNT(&mask); left > 0; ++core) {
+      cores[core] = CPU_ISSET(core, &mask);
+      left -= int(cores[core]);
     }
     return cores;
   }
 #endif
-  cores.resize(std::max(1U, std::thread::hardware_concurrency()));
-  std::iota(cores.begin(), cores.end(), 0);
-  return cores;
+  return cores.set() >> (cores.size() - std::clamp<size_t>(std::thread::hardware_concurrency(), 1, cores.size()));
 }
 
 int current_core() {
@@ -50,11 +47,14 @@ int current_core() {
 #endif
 }
 
-void run_on([[maybe_unused]] std::span<const int> cores) {
+void run_on([[maybe_unused]] const Cores& cores) {
 #ifdef __linux__
   cpu_set_t mask;
   CPU_ZERO(&mask);
-  for (const int core : cores) CPU_SET(core, &mask);
+  for (size_t core = 0, left = cores.count(); left > 0; ++core) {
+    if (cores[core]) CPU_SET(core, &mask);
+    left -= size_t(cores[core]);
+  }
   sched_setaffinity(0, sizeof mask, &mask);
 #endif
 }

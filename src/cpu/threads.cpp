@@ -1,17 +1,16 @@
 #include "cpu/threads.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
-#include <csignal>
 #include <mutex>
 #include <thread>
 
 #include "core/error.hpp"
+#include "core/interrupt.hpp"
+#include "core/process.hpp"
 #include "cpu/host.hpp"
 
 namespace convlite::cpu {
@@ -78,6 +77,7 @@ struct Job {
       call(seats[seat].body, share);
     } catch (...) {
       if (!failed.exchange(true)) failure = std::current_exception();
+      for (int i = 0; i < seat_count; ++i) std::atomic_ref(seats[i].range).store(0, std::memory_order_relaxed);
     }
     finish_streaming();
   }
@@ -136,19 +136,18 @@ class Pool {
  public:
   static Pool& get() {
     Pool* pool = current_.load(std::memory_order_acquire);
-    if (pool != nullptr) return *pool;
+    if (pool != nullptr && pool->forks_ == fork_count()) return *pool;
     auto fresh = std::make_unique<Pool>();
     if (!current_.compare_exchange_strong(pool, fresh.get())) return *pool;
-    pthread_atfork(nullptr, nullptr, [] { current_ = nullptr; });
     return *fresh.release();
   }
 
   Pool() { follow_process(); }
 
   /// Reads the affinity mask again, and returns it.
-  std::vector<int> follow_process() {
-    std::vector<int> cores = allowed_cores();
-    capacity_ = std::min({int(cores.size()), quota_, kMaxThreads});
+  Cores follow_process() {
+    const Cores cores = allowed_cores();
+    capacity_ = std::min({int(cores.count()), quota_, kMaxThreads});
     return cores;
   }
 
@@ -172,27 +171,19 @@ class Pool {
   bool start_worker(int index) {
     const std::lock_guard lock(start_mutex_);
     if (index < started_) return true;
-    // The program's signals are for its own threads.
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     try {
-      std::thread([this, index] { serve(workers_[index]); }).detach();
+      start_thread([this, index] { serve(workers_[index]); });
       ++started_;
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     }
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     return index < started_;
   }
 
+  /// Allocates nothing between jobs, where a failure would have no caller to go to.
   [[noreturn]] void serve(Worker& self) {
-#ifdef __linux__
-    pthread_setname_np(pthread_self(), "convlite");
-#endif
     is_counted = true;
     for (;; self.sleep()) {
-      const std::vector<int> cores = follow_process();
+      const Cores cores = follow_process();
       run_on(cores);
       int core = kUnpinned;
       void* offered = nullptr;
@@ -205,7 +196,7 @@ class Pool {
           __builtin_prefetch(static_cast<const char*>(seat->body) + line * kCacheLine);
         if (seat->core != core) {
           core = seat->core;
-          run_on(core == kUnpinned ? std::span(cores) : std::span<const int>(&core, 1));
+          run_on(core == kUnpinned ? cores : Cores().set(core));
         }
         seat->job->work(seat->index);
         // On a crowded machine the two may share a core, where to spin would only keep the caller waiting.
@@ -218,6 +209,7 @@ class Pool {
 
   static inline std::atomic<Pool*> current_ = nullptr;
 
+  const int forks_ = fork_count();
   const int quota_ = quota_in_cores().value_or(kMaxThreads);
   std::atomic<int> capacity_ = 1;
   std::atomic<int> started_ = 0;
@@ -240,6 +232,7 @@ Occupancy::~Occupancy() {
 
 bool Share::take(int64_t& task) {
   constexpr uint64_t kEndUnit = uint64_t{1} << 32;
+  if (seat_ == 0) poll_interrupt();
   do {
     const std::atomic_ref range(job_.seats[victim_].range);
     const bool own = victim_ == seat_;
@@ -256,9 +249,9 @@ bool Share::take(int64_t& task) {
 
 Team::Team(const Threads& threads) : affinity_(threads.affinity) {
   Pool& pool = Pool::get();
-  const std::vector<int> cores = pool.follow_process();
+  const Cores cores = pool.follow_process();
   for (const int core : affinity_) {
-    require(std::ranges::binary_search(cores, core), "core ", core, " is not one that this process may run on");
+    require(size_t(core) < cores.size() && cores[core], "core ", core, " is not one that this process may run on");
   }
   size_ = pool.capacity();
   if (threads.limit > 0) size_ = std::min(size_, threads.limit);

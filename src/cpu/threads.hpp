@@ -20,7 +20,7 @@ class Share {
   Share(Job& job, int seat) : job_(job), seat_(seat), victim_(seat) {}
   /// Below `Team::size`, and different for each thread of the loop: an index for scratch memory.
   int seat() const { return seat_; }
-  /// False when none is left.
+  /// False when none is left, or another thread of the loop has failed.
   bool take(int64_t& task);
 
  private:

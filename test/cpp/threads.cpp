@@ -102,8 +102,16 @@ TEST_F(Workers, SleepWhenIdle) {
   EXPECT_EQ(state, "S");
 }
 
+std::vector<int> listed(const Cores& cores) {
+  std::vector<int> numbers;
+  for (int core = 0; core < int(cores.size()); ++core) {
+    if (cores[core]) numbers.push_back(core);
+  }
+  return numbers;
+}
+
 TEST_F(Workers, ArePinnedOnlyWhileAsked) {
-  const std::vector<int> cores = allowed_cores();
+  const std::vector<int> cores = listed(allowed_cores());
   on_every_seat(Team({.affinity = {cores[1], cores[0]}}), [&](int seat) {
     EXPECT_EQ(own_core_count(), seat == 0 ? int(cores.size()) : 1);
     EXPECT_TRUE(seat == 0 || sched_getcpu() == cores[0]);
@@ -125,7 +133,7 @@ TEST_F(Workers, StartAgainAfterFork) {
 
 TEST_F(Workers, FollowTheAffinityMask) {
   const auto in_child = [] {
-    run_on(std::vector{allowed_cores().back()});
+    run_on(Cores().set(listed(allowed_cores()).back()));
     _exit(Team({.limit = 8}).size());
   };
   EXPECT_EXIT(in_child(), testing::ExitedWithCode(1), "");
