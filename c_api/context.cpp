@@ -34,7 +34,9 @@ cvl_status cvl_context_create(const cvl_model* model, cvl_context** context) {
   return create(context, "context", [&] { return Runner(need(model, "model").model); });
 }
 
-void cvl_context_destroy(cvl_context* context) { delete context; }
+void cvl_context_destroy(cvl_context* context) {
+  if (context != nullptr && !context->runner.is_stranded()) delete context;
+}
 
 cvl_status cvl_context_set_stream(cvl_context* context, cvl_stream stream) {
   return guard([&] { runner_of(context).set_stream(stream); });
@@ -69,7 +71,8 @@ cvl_status cvl_context_run_async(cvl_context* context, cvl_completion_fn complet
     runner_of(context).start([completion, user](const std::exception_ptr& failure) {
       if (completion == nullptr) return;
       const cvl_status status = failure ? guard([&] { std::rethrow_exception(failure); }) : CVL_OK;
-      guard([&] { completion(user, status, std::string(failure ? cvl_last_error() : "").c_str()); });
+      const Message message = failure ? last_message() : Message{};  // The callback's own failures would change it.
+      guard([&] { completion(user, status, message.data()); });
     });
   });
 }

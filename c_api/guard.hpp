@@ -1,6 +1,7 @@
 // The boundary of the C ABI: pointers are checked on the way in, and exceptions become statuses on the way out.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <span>
 #include <utility>
@@ -9,6 +10,10 @@
 #include "core/error.hpp"
 
 namespace convlite::c_api {
+
+/// Of a fixed size, so that reporting a failure cannot fail, even as the thread exits.
+using Message = std::array<char, 8192>;
+const Message& last_message() noexcept;
 
 /// Sets this thread's message from the exception being handled, and returns its status.
 cvl_status record_failure() noexcept;

@@ -3,10 +3,29 @@
 #include <functional>
 #include <numeric>
 
+#include "core/error.hpp"
+
 namespace convlite {
+namespace {
+
+constexpr size_t kMostBlocks = 64;
+
+}  // namespace
+
+std::shared_ptr<void> BufferPool::allocate_fresh(size_t bytes) {
+  try {
+    return source_->allocate(bytes);
+  } catch (const Error& error) {
+    std::vector<Block> spares;
+    spares.reserve(kMostBlocks);
+    const std::lock_guard lock(shelf_->mutex);
+    if (error.code() != ErrorCode::OutOfMemory || shelf_->blocks.empty()) throw;
+    spares.swap(shelf_->blocks);
+  }
+  return source_->allocate(bytes);
+}
 
 std::shared_ptr<void> BufferPool::allocate(size_t bytes) {
-  constexpr size_t kMostBlocks = 64;
   Block block;
   Block evicted;  // The user's allocator is never called under the lock.
   {
@@ -26,7 +45,7 @@ std::shared_ptr<void> BufferPool::allocate(size_t bytes) {
     }
   }
   evicted = {};
-  if (!block.memory) block = {source_->allocate(bytes), bytes};
+  if (!block.memory) block = {allocate_fresh(bytes), bytes};
   void* data = block.memory.get();
   return {data, [block = std::move(block), weak = std::weak_ptr(shelf_)](void*) mutable {
             Block released = std::move(block);

@@ -1,10 +1,10 @@
 // Reuses released memory, so that a warm run allocates nothing from the system.
 #pragma once
 
-#include <mutex>
 #include <vector>
 
 #include "core/device.hpp"
+#include "core/process.hpp"
 
 namespace convlite {
 
@@ -23,9 +23,12 @@ class BufferPool final : public Allocator {
     size_t bytes = 0;
   };
   struct Shelf {
-    std::mutex mutex;
+    Mutex mutex;
     std::vector<Block> blocks;  // The newest last.
   };
+
+  /// From the source, to which the spare blocks go back if it has nothing else.
+  std::shared_ptr<void> allocate_fresh(size_t bytes);
 
   std::shared_ptr<Allocator> source_;
   size_t spare_bytes_;

@@ -1,5 +1,6 @@
 #include "lite/context.hpp"
 
+#include "core/interrupt.hpp"
 #include "lite/custom_kernel.hpp"
 #include "lite/tensors.hpp"
 
@@ -30,10 +31,7 @@ Context::Context(std::shared_ptr<const Model> model, std::optional<void*> stream
       device_memory_(model_->options().allocator),
       host_memory_(host_allocator()) {}
 
-Context::~Context() {
-  // Queued work still uses the arena and the weights. The stream waits as it closes, even if it is the caller's.
-  stream_.reset();
-}
+Context::~Context() { close(); }
 
 void Context::check(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
   const auto check_all = [&](std::string_view role, std::span<const Tensor> tensors, const std::vector<Port>& ports) {
@@ -101,6 +99,7 @@ void Context::execute_segments(const Prepared& first, std::span<const Tensor> in
   for (int count = 1; segment->plan->rest; ++count) {
     if (count == kMostSegments)
       fail(ErrorCode::Unsupported, "one run depends on the data more than ", kMostSegments, " times");
+    poll_interrupt();
     std::vector<Tensor> results;
     launch(*segment, carried, results);
     results.insert(results.begin(), carried.begin(), carried.end());
@@ -154,16 +153,9 @@ void Context::to_host(const Tensor& from, const Tensor& to) {
   copy_elements(dense, to);
 }
 
-void Context::run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs, const Launcher& launcher) {
-  launcher_ = &launcher;
-  check(inputs, outputs);
+void Context::execute_staged(std::span<const Tensor> inputs, std::vector<Tensor>& outputs) {
   const Place place = model_->device().place();
   const auto is_resident = [&](const Tensor& tensor) { return tensor.place == place; };
-  if (place.is_host() ||
-      (!inputs.empty() && std::ranges::all_of(inputs, is_resident) && std::ranges::all_of(outputs, is_resident))) {
-    return execute(inputs, outputs);
-  }
-
   std::vector<Tensor> device_inputs;
   std::vector<Tensor> device_outputs;
   for (const Tensor& input : inputs) device_inputs.push_back(to_device(input));
@@ -179,6 +171,23 @@ void Context::run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs, 
   }
   stream_->synchronize();
   outputs = std::move(results);
+}
+
+void Context::run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs, const Launcher& launcher) {
+  launcher_ = &launcher;
+  check(inputs, outputs);
+  const Place place = model_->device().place();
+  const auto is_resident = [&](const Tensor& tensor) { return tensor.place == place; };
+  if (place.is_host() ||
+      (!inputs.empty() && std::ranges::all_of(inputs, is_resident) && std::ranges::all_of(outputs, is_resident))) {
+    return execute(inputs, outputs);
+  }
+  try {
+    execute_staged(inputs, outputs);
+  } catch (...) {
+    stream_->synchronize();  // Copies that are queued use the caller's memory.
+    throw;
+  }
 }
 
 }  // namespace convlite

@@ -42,6 +42,8 @@ class Context {
 
   const Model& model() const { return *model_; }
   Stream& stream() { return *stream_; }
+  /// Waits for the queued work, which still uses the arena and the weights. Only the destructor may follow.
+  void close() { stream_.reset(); }
 
  private:
   struct Prepared {
@@ -57,6 +59,8 @@ class Context {
   /// The first segment, or the one that starts on `remainder`. The result is good until the next call.
   const Prepared& prepare(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                           std::shared_ptr<const Remainder> remainder = nullptr);
+  /// Copies to the device and back whichever tensors are on the host.
+  void execute_staged(std::span<const Tensor> inputs, std::vector<Tensor>& outputs);
   Tensor to_device(const Tensor& tensor);
   void to_host(const Tensor& from, const Tensor& to);
 

@@ -7,6 +7,10 @@ constexpr size_t kMostIdle = 64;
 
 }  // namespace
 
+ContextPool::ContextPool(std::shared_ptr<const Model> model) : model_(std::move(model)) {
+  idle_.reserve(kMostIdle);  // So that putting a context back cannot fail.
+}
+
 std::unique_ptr<Context> ContextPool::take(const Key& key) {
   {
     const std::lock_guard lock(mutex_);

@@ -9,7 +9,7 @@ namespace convlite {
 /// Thread-safe. A context only ever serves one stream, so its arena is reused in that stream's order.
 class ContextPool {
  public:
-  explicit ContextPool(std::shared_ptr<const Model> model) : model_(std::move(model)) {}
+  explicit ContextPool(std::shared_ptr<const Model> model);
 
   /// As `Context::run`, on the native `stream` if any tensor is on a GPU.
   void run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs, void* stream);
@@ -25,7 +25,7 @@ class ContextPool {
   void put_back(const Key& key, std::unique_ptr<Context> context);
 
   std::shared_ptr<const Model> model_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::vector<Idle> idle_;  // The newest last.
 };
 

@@ -37,10 +37,11 @@ Model::Model(Network network, const Model& sibling)
       options_(sibling.options_),
       backend_(sibling.backend_),
       device_(sibling.device_),
-      constants_(sibling.constants_) {}
+      constants_(sibling.constants_),
+      planning_(sibling.planning_) {}
 
 const Network& Model::network() const {
-  const std::lock_guard lock(planning_);
+  const std::lock_guard lock(*planning_);
   may_release_ = false;
   originals_.restore(*backend_);
   return network_;
@@ -65,7 +66,7 @@ std::shared_ptr<const Plan> Model::new_plan(const Signature& signature) const {
 }
 
 std::shared_ptr<const Plan> Model::plan(const Signature& signature) const {
-  const std::lock_guard lock(planning_);
+  const std::lock_guard lock(*planning_);
   const auto find_or_make = [&](auto& cache) {
     const auto* known = cache.find([&](const auto& plan) { return plan->signature == signature; });
     return known != nullptr ? *known : cache.add(new_plan(signature));

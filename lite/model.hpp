@@ -1,8 +1,7 @@
 // A network on a device.
 #pragma once
 
-#include <mutex>
-
+#include "core/process.hpp"
 #include "lite/plan.hpp"
 #include "lite/recent.hpp"
 
@@ -44,7 +43,8 @@ class Model {
   std::shared_ptr<Backend> backend_;
   std::shared_ptr<Device> device_;
   std::shared_ptr<ConstantCache> constants_ = std::make_shared<ConstantCache>();
-  mutable std::mutex planning_;
+  // Siblings take turns too: a plan's packed weights are in the cache before the device has finished packing them.
+  std::shared_ptr<Turn> planning_ = std::make_shared<Turn>("the model");
   mutable bool may_release_ = false;
   mutable Originals originals_;
   mutable Recent<std::shared_ptr<const Plan>, kPlansKept> plans_;

@@ -1,8 +1,8 @@
 #include "lite/places.hpp"
 
 #include <map>
-#include <mutex>
 
+#include "core/process.hpp"
 #include "lite/devices.hpp"
 
 namespace convlite {
@@ -11,14 +11,14 @@ namespace {
 struct Opened {
   std::shared_ptr<Device> device;
   std::string product;
-  std::mutex mutex;
+  Mutex mutex;
   std::map<void*, std::unique_ptr<Stream>> streams;
 
   explicit Opened(Place place) : device(open_backend({to_string(place)})->device()), product(device->name()) {}
 };
 
 Opened& open(Place place) {
-  static std::mutex mutex;
+  static auto& mutex = *new Mutex;
   static auto& opened = *new std::map<int, Opened>;
   const std::lock_guard lock(mutex);
   return opened.try_emplace(place.is_host() ? -1 : place.index, place).first->second;

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "core/interrupt.hpp"
+#include "core/process.hpp"
 #include "lite/places.hpp"
 #include "lite/tensors.hpp"
 #include "ops/views.hpp"
@@ -22,15 +24,26 @@ bool is_on_gpu(const Tensor& tensor) { return !tensor.place.is_host(); }
 struct Runner::SharedArena {
   explicit SharedArena(std::shared_ptr<Allocator> allocator) : memory(std::make_shared<Arena>(std::move(allocator))) {}
 
+  /// Orders `stream` behind the work that was queued last.
+  void hand_to(Stream& stream) {
+    const std::lock_guard lock(mutex);
+    if (last_user != nullptr) last_user->precede(stream.native());
+    last_user = &stream;
+  }
+
   std::shared_ptr<Arena> memory;
-  std::mutex turn;
+  Turn turn{"the shared arena"};
+  Mutex mutex;
   Stream* last_user = nullptr;  // Its queued work may still use the memory.
 };
 
 class Runner::Claim {
  public:
   explicit Claim(Runner& runner) : busy_(&runner.busy_) {
-    require(!busy_->exchange(true), "the context is busy: wait for its run first");
+    if (!busy_->exchange(true)) return;
+    fail(ErrorCode::InvalidArgument, runner.is_stranded()
+                                         ? "the context was running when the process forked: make another"
+                                         : "the context is busy: wait for its run first");
   }
   Claim(const Claim&) = delete;
   Claim& operator=(const Claim&) = delete;
@@ -67,9 +80,10 @@ void Runner::open(std::optional<void*> stream, std::shared_ptr<SharedArena> aren
 }
 
 void Runner::close() {
-  const std::lock_guard lock(arena_->turn);
-  if (arena_->last_user == &context_->stream()) arena_->last_user = nullptr;
-  context_ = nullptr;
+  const std::unique_ptr<Context> context = std::move(context_);  // It may call the user's allocator as it goes.
+  const std::lock_guard lock(arena_->mutex);
+  if (arena_->last_user == &context->stream()) arena_->last_user = nullptr;
+  context->close();
 }
 
 void Runner::set_stream(void* native) {
@@ -152,14 +166,16 @@ void Runner::execute(const Context::Launcher& launcher) {
   if (!stream_ && (std::ranges::any_of(inputs_, is_on_gpu) || std::ranges::any_of(outputs_, is_on_gpu))) {
     order_streams(model_->device().place(), nullptr, stream.native());
   }
-  gather();
   std::vector<Tensor> results;
   if (std::ranges::any_of(outputs_, is_bound)) results = outputs_;
-  {
+  try {
+    gather();
     const std::lock_guard lock(arena_->turn);
-    Stream* const before = std::exchange(arena_->last_user, &stream);
-    if (before != nullptr) before->precede(stream.native());
+    arena_->hand_to(stream);
     context_->run(inputs_, results, launcher);
+  } catch (...) {
+    if (!stream_) stream.synchronize();  // What was queued uses the bound tensors.
+    throw;
   }
   if (!stream_) stream.synchronize();
   results_ = std::move(results);
@@ -207,7 +223,7 @@ void Runner::start(std::function<void(const std::exception_ptr& failure)> comple
 }
 
 void Runner::wait() {
-  worker_.drain();
+  while (!worker_.drain_within(kPollInterval)) poll_interrupt();
   const Claim claim(*this);
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
   context_->stream().synchronize();

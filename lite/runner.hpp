@@ -37,6 +37,8 @@ class Runner {
   void start(std::function<void(const std::exception_ptr& failure)> completion);
   /// Waits for that and for the stream, and throws the failure once.
   void wait();
+  /// Whether a `fork` left it in the middle of a run. It can then be neither used nor destroyed.
+  bool is_stranded() const { return busy_ && worker_.is_left_behind(); }
 
  private:
   class Claim;

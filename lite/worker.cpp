@@ -2,11 +2,15 @@
 
 #include <condition_variable>
 #include <deque>
-#include <mutex>
+
+#include "core/interrupt.hpp"
+#include "core/process.hpp"
 
 namespace convlite {
 
 struct Worker::Queue {
+  const int forks = fork_count();
+  std::thread::id thread;
   std::mutex mutex;
   std::condition_variable changed;
   std::deque<std::function<void()>> jobs;
@@ -38,28 +42,36 @@ struct Worker::Queue {
 Worker::Worker() : queue_(std::make_shared<Queue>()) {}
 
 Worker::~Worker() {
-  if (!thread_.joinable()) return;
+  if (is_left_behind()) return;
   drain();
-  {
-    const std::lock_guard lock(queue_->mutex);
-    queue_->closed = true;
-  }
+  const std::lock_guard lock(queue_->mutex);
+  queue_->closed = true;
   queue_->changed.notify_all();
-  thread_.get_id() == std::this_thread::get_id() ? thread_.detach() : thread_.join();
 }
 
+bool Worker::is_left_behind() const { return queue_->forks != fork_count(); }
+
 void Worker::post(std::function<void()> job) {
+  if (is_left_behind()) queue_ = std::make_shared<Queue>();
   const std::lock_guard lock(queue_->mutex);
-  if (!thread_.joinable()) thread_ = std::thread([queue = queue_] { queue->serve(); });
+  if (queue_->thread == std::thread::id{}) queue_->thread = start_thread([queue = queue_] { queue->serve(); });
   queue_->jobs.push_back(std::move(job));
   ++queue_->unfinished;
   queue_->changed.notify_all();
 }
 
 void Worker::drain() {
+  while (!drain_within(kPollInterval)) {
+  }
+}
+
+bool Worker::drain_within(std::chrono::milliseconds time) {
+  if (is_left_behind()) return true;
   std::unique_lock lock(queue_->mutex);
-  if (thread_.get_id() == std::this_thread::get_id()) return queue_->run_all(lock);
-  queue_->changed.wait(lock, [&] { return queue_->unfinished == 0; });
+  if (queue_->thread != std::this_thread::get_id())
+    return queue_->changed.wait_for(lock, time, [&] { return queue_->unfinished == 0; });
+  queue_->run_all(lock);
+  return true;
 }
 
 }  // namespace convlite

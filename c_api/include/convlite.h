@@ -43,7 +43,8 @@ enum {
   CVL_IO_ERROR = 4,
   CVL_DEVICE_ERROR = 5,
   CVL_OUT_OF_MEMORY = 6,
-  CVL_INTERNAL_ERROR = 7
+  CVL_INTERNAL_ERROR = 7,
+  CVL_INTERRUPTED = 8 /**< See `cvl_set_interrupt`. */
 };
 
 /** The message of this thread's latest failure, valid until its next. Never null. */
@@ -51,6 +52,13 @@ CVL_API const char* cvl_last_error(void);
 
 /** For a callback that fails: sets this thread's message, and returns `status` for the callback to return. */
 CVL_API cvl_status cvl_set_last_error(cvl_status status, const char* message);
+
+/** Returns nonzero to end the call in progress. It is asked very often, so it should do little but read a flag. */
+typedef int32_t (*cvl_interrupt_fn)(void* user);
+/** From now on this thread's calls ask `is_wanted` as they load, plan, compute on the CPU or wait for another thread,
+ *  and fail with CVL_INTERRUPTED if it says so. Their handles stay usable. Work that is queued on a GPU, and an
+ *  asynchronous run, go on. Null asks nothing, which is the default. */
+CVL_API void cvl_set_interrupt(cvl_interrupt_fn is_wanted, void* user);
 
 /** Says that the library no longer needs `user`. It may be called on any thread. */
 typedef void (*cvl_release_fn)(void* user);

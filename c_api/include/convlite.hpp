@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <functional>
 #include <memory>
+#include <new>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -45,6 +46,8 @@ cvl_status status_of(Body body) noexcept {
     return CVL_OK;
   } catch (const Error& error) {
     return cvl_set_last_error(error.status(), error.what());
+  } catch (const std::bad_alloc&) {
+    return cvl_set_last_error(CVL_OUT_OF_MEMORY, "out of host memory");
   } catch (const std::exception& error) {
     return cvl_set_last_error(CVL_INTERNAL_ERROR, error.what());
   } catch (...) {
@@ -346,14 +349,16 @@ class Context : public Handle<cvl_context, cvl_context_destroy> {
   /// Gets null on success.
   using Completion = std::function<void(const Error* failure)>;
   void run_async(Completion completion = {}) {
-    const cvl_completion_fn call = [](void* user, cvl_status status, const char* message) {
-      const std::unique_ptr<Completion> function(static_cast<Completion*>(user));
-      status_of([&] {
-        const Error failure(status, message);
-        if (*function) (*function)(status == CVL_OK ? nullptr : &failure);
-      });
+    struct Pending {
+      Completion completion;
+      Error failure;  // Made beforehand, since there may be no memory for one when it is needed.
     };
-    hand_over(std::move(completion),
+    const cvl_completion_fn call = [](void* user, cvl_status status, const char* message) {
+      const std::unique_ptr<Pending> pending(static_cast<Pending*>(user));
+      if (status != CVL_OK) status_of([&] { pending->failure = Error(status, message); });
+      if (pending->completion) status_of([&] { pending->completion(status == CVL_OK ? nullptr : &pending->failure); });
+    };
+    hand_over(Pending{std::move(completion), Error(CVL_OUT_OF_MEMORY, "out of host memory")},
               [&](cvl_release_fn, void* user) { return cvl_context_run_async(get(), call, user); });
   }
   void wait() { check(cvl_context_wait(get())); }

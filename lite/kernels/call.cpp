@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "core/axes.hpp"
+#include "core/process.hpp"
 #include "cuda/capture.hpp"
 #include "lite/buffer_pool.hpp"
 #include "lite/devices.hpp"
@@ -112,7 +113,7 @@ class Call::Station {
   }
 
   static Station& at(Place place) {
-    static std::mutex mutex;
+    static auto& mutex = *new Mutex;
     static auto& stations = *new std::map<int, Station>;
     const std::lock_guard lock(mutex);
     return stations.try_emplace(place.is_host() ? -1 : place.index, place).first->second;
@@ -155,7 +156,7 @@ class Call::Station {
     std::shared_ptr<Allocator> memory;
   };
 
-  std::mutex mutex_;
+  Mutex mutex_;
   Recent<std::shared_ptr<Entry>, kPlansKept> entries_;
   Recent<Pool, kStreamsKept> pools_;
 };

@@ -12,6 +12,10 @@ pub const CVL_IO_ERROR: i32 = 4;
 pub const CVL_DEVICE_ERROR: i32 = 5;
 pub const CVL_OUT_OF_MEMORY: i32 = 6;
 pub const CVL_INTERNAL_ERROR: i32 = 7;
+pub const CVL_INTERRUPTED: i32 = 8;
+pub type cvl_interrupt_fn = ::std::option::Option<
+    unsafe extern "C" fn(user: *mut ::std::os::raw::c_void) -> i32,
+>;
 pub type cvl_release_fn = ::std::option::Option<
     unsafe extern "C" fn(user: *mut ::std::os::raw::c_void),
 >;
@@ -432,6 +436,10 @@ unsafe extern "C" {
         status: cvl_status,
         message: *const ::std::os::raw::c_char,
     ) -> cvl_status;
+    pub fn cvl_set_interrupt(
+        is_wanted: cvl_interrupt_fn,
+        user: *mut ::std::os::raw::c_void,
+    );
     pub fn cvl_device_count() -> usize;
     pub fn cvl_device_at(index: usize, device: *mut cvl_device) -> cvl_status;
     pub fn cvl_device_parse(

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/process.hpp"
 #include "ops/elementwise.hpp"
 
 namespace convlite::onnx {
@@ -22,7 +23,7 @@ class Registry {
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<std::string, CustomImporter, std::less<>> importers_;
 };
 

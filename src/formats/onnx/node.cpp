@@ -133,7 +133,7 @@ std::vector<Expr> split_into(Expr x, int64_t axis, const Integers& sizes) {
 
 DType element_type(int64_t number) {
   if (const std::optional<DType> dtype = dtype_from_number(number)) return *dtype;
-  static const std::map<int64_t, std::string_view> names{
+  const std::map<int64_t, std::string_view> names{
       {8, "string"},      {14, "complex64"},      {15, "complex128"}, {17, "float8e4m3fn"}, {18, "float8e4m3fnuz"},
       {19, "float8e5m2"}, {20, "float8e5m2fnuz"}, {23, "float4e2m1"}, {24, "float8e8m0"},   {25, "uint2"},
       {26, "int2"}};
