@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/interrupt.hpp"
+
 namespace convlite {
 namespace {
 
@@ -51,6 +53,7 @@ void lay_out_arena(Program& program) {
   // Largest first, each into the lowest gap among the blocks that live at the same time.
   std::vector<const Block*> by_position;
   for (const Block& block : blocks) {
+    poll_interrupt();
     int64_t position = 0;
     for (const Block* other : by_position) {
       if (other->last_step < block.first_step || block.last_step < other->first_step) continue;

@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "core/interrupt.hpp"
 #include "core/memory_limit.hpp"
 #include "cuda/backend.hpp"
 #include "lite/arena.hpp"
@@ -72,6 +73,7 @@ void prepare_steps(Plan& plan, const Backend& backend, const Options& options, O
     if (buffer.constant) buffer.constant = workshop.upload(buffer.constant);
   }
   for (Step& step : plan.program.steps) {
+    poll_interrupt();
     workshop.choose = [&](size_t count) {
       return options.tuning.variant ? options.tuning.variant(step.kernel->name, step.problem, count) : 0;
     };

@@ -6,6 +6,7 @@
 
 #include "core/device.hpp"
 #include "core/error.hpp"
+#include "core/interrupt.hpp"
 
 namespace convlite {
 namespace {
@@ -25,7 +26,12 @@ Bytes read_file(const std::string& path) {
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
   if (!file) refuse(std::generic_category().message(errno));
   Bytes bytes = allocate_bytes(size);
-  if (std::fread(bytes.owner.get(), 1, size, file.get()) != size) refuse("it ended early");
+  constexpr size_t kPartBytes = size_t{16} << 20;
+  for (size_t done = 0; done < size; done += kPartBytes) {
+    poll_interrupt();
+    const size_t part = std::min(kPartBytes, size - done);
+    if (std::fread(static_cast<char*>(bytes.owner.get()) + done, 1, part, file.get()) != part) refuse("it ended early");
+  }
   return bytes;
 }
 

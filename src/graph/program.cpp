@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <chrono>
 
+#include "core/interrupt.hpp"
+
 namespace convlite {
 namespace {
 
@@ -96,6 +98,7 @@ const std::vector<int>& Bindings::bind(void* arena, std::span<void* const> exter
 }
 
 void Bindings::run_step(int index, Stream& stream) const {
+  poll_interrupt();
   const Step& step = program_.steps[index];
   void* const* outputs = &addresses_[first_address_[index]];
   step.launch.run({outputs + step.problem.outputs.size(), outputs, arena_ + step.scratch_offset, stream});

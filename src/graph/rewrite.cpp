@@ -1,5 +1,6 @@
 #include "graph/rewrite.hpp"
 
+#include "core/interrupt.hpp"
 #include "graph/build.hpp"
 
 namespace convlite {
@@ -21,6 +22,7 @@ Graph Rewriter::apply(const Graph& source, const Rule& rule) {
   Rewriter rewriter(source);
   Graph& target = rewriter.target;
   for (const Node& node : source.nodes()) {
+    poll_interrupt();
     Values inputs;
     for (const Value input : node.inputs) inputs.push_back(rewriter.mapped(input));
     const int first_new = target.value_count();

@@ -6,6 +6,7 @@
 
 #include "graph/lists.hpp"
 
+#include "core/interrupt.hpp"
 #include "ops/integer.hpp"
 
 namespace convlite {
@@ -68,6 +69,7 @@ class Tracer {
   }
 
   void visit(const Layer& layer) {
+    poll_interrupt();
     if (std::ranges::any_of(layer.inputs, [&](Slot slot) { return is_pending(slot); })) return postpone(layer);
     Values operands;
     for (const Slot slot : layer.inputs) operands.push_back(value_of(slot));

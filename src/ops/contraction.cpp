@@ -1,6 +1,8 @@
 #include "ops/contraction.hpp"
 #include "core/axes.hpp"
 
+#include "core/interrupt.hpp"
+
 namespace convlite::ops {
 
 Types Windows::infer(InputTypes in) const {
@@ -32,6 +34,7 @@ Types Contract::infer(InputTypes in) const {
 void Contract::reference(const Tensors& in, const Tensors& out) const {
   const int first_column = in[0].shape.rank() - depth_axes;
   for_each_index(out[0].shape, [&](const Shape& at) {
+    poll_interrupt();
     double sum = 0;
     for_each_index(in[1].shape.sub(batch_axes, batch_axes + depth_axes), [&](const Shape& depth) {
       sum += in[0].real(joined(at.sub(0, first_column), depth)) *

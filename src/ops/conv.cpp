@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "core/interrupt.hpp"
+
 namespace convlite::ops {
 namespace {
 
@@ -108,6 +110,7 @@ void Conv::reference(const Tensors& in, const Tensors& out) const {
   const int64_t group_inputs = input[1] / groups;
   const int64_t group_outputs = result[1] / groups;
   for_each_index(result, [&](const Shape& at) {
+    poll_interrupt();
     const int64_t bank = kind == Kind::Local ? at[2] * result[3] + at[3] : 0;
     double sum = 0;
     for (int64_t c = 0; c < group_inputs; ++c) {

@@ -1,5 +1,6 @@
 #include "ops/integer.hpp"
 
+#include "core/interrupt.hpp"
 #include "ops/conv.hpp"
 
 namespace convlite::ops {
@@ -112,6 +113,7 @@ void IntegerConv::reference(const Tensors& in, const Tensors& out) const {
   const std::vector<int64_t> pixels = in[kInput].integers();
   const std::vector<int64_t> weights = in[kWeight].integers();
   for_each_index(out[0].shape, [&](const Shape& at) {
+    poll_interrupt();
     const Shape channel{at[1]};
     double y = double(window_sum(*this, in, pixels, weights, at)) * in[kScale].real(channel);
     y = epilogue.activation.reference(in[kBias] ? y + in[kBias].real(channel) : y);

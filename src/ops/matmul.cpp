@@ -1,5 +1,7 @@
 #include "ops/matmul.hpp"
 
+#include "core/interrupt.hpp"
+
 namespace convlite::ops {
 
 Types MatMul::infer(InputTypes in) const {
@@ -19,6 +21,7 @@ void MatMul::reference(const Tensors& in, const Tensors& out) const {
   const Tensor& b = in[kWeight];
   const int last = a.shape.rank() - 1;
   for_each_index(out[0].shape, [&](const Shape& at) {
+    poll_interrupt();
     const int64_t row = offset_of(at.with(last, 0), a.strides);
     const int64_t column = offset_of(at.with(last - 1, 0), b.strides);
     const auto dot = [&](auto read) {
