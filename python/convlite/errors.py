@@ -41,4 +41,5 @@ BY_STATUS: dict[int, type[Error]] = {
     5: DeviceError,
     6: OutOfMemoryError,
     7: InternalError,
+    8: Error,  # Interrupted; whatever did that, such as KeyboardInterrupt, is normally raised in its place.
 }

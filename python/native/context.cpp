@@ -94,7 +94,7 @@ class Context {
 }  // namespace
 
 void bind_context(py::module_& module) {
-  py::class_<Context>(module, "Context", py::release_gil_before_calling_cpp_dtor())
+  WaitingClass<Context>(module, "Context")
       .def(py::init<const cvl::Model&, py::handle, Context*>(), py::keep_alive<1, 2>())
       .def("run", &Context::run)
       .def("run_async", &Context::run_async)

@@ -22,14 +22,14 @@ py::dict to_keywords(const cvl_attributes* attributes) {
 
 cvl::Operator::ShapeRule to_shape_rule(py::handle function) {
   return [function = Held(function)](const cvl_attributes* attributes, const std::vector<cvl::TensorType>& inputs) {
-    const py::gil_scoped_acquire locked;
+    const Locked locked;
     py::list given;
     for (const cvl::TensorType& input : inputs) {
       given.append(input.dtype != 0 ? py::object(py::make_tuple(from_dtype(input.dtype), to_tuple(input.shape)))
                                     : py::none());
     }
     std::vector<cvl::TensorType> outputs;
-    for (const py::handle output : function.get()(given, to_keywords(attributes))) {
+    for (const py::handle output : function.call(py::make_tuple(given, to_keywords(attributes)))) {
       outputs.push_back({to_dtype(output[py::int_(0)]), to_vector<int64_t>(output[py::int_(1)])});
     }
     return outputs;
@@ -40,14 +40,14 @@ cvl::Operator::Compute to_compute(py::handle function) {
   if (function.is_none()) return {};
   return [function = Held(function)](const cvl_attributes* attributes, const std::vector<cvl::Tensor>& inputs,
                                      const std::vector<cvl::Tensor>& outputs, cvl_stream stream) {
-    const py::gil_scoped_acquire locked;
+    const Locked locked;
     const auto to_list = [&](const std::vector<cvl::Tensor>& tensors) {
       py::list list;
       for (const cvl::Tensor& tensor : tensors)
         list.append(tensor ? py::cast(Tensor{tensor.share(), stream}) : py::none());
       return list;
     };
-    function.get()(to_list(inputs), to_list(outputs), to_keywords(attributes));
+    function.call(py::make_tuple(to_list(inputs), to_list(outputs), to_keywords(attributes)));
   };
 }
 

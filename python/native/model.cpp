@@ -6,8 +6,8 @@ namespace {
 
 cvl::Options::Allocator to_allocator(py::handle allocator) {
   const auto allocate = [function = Held(allocator.attr("allocate"))](size_t bytes, size_t alignment) {
-    const py::gil_scoped_acquire locked;
-    return reinterpret_cast<void*>(function.get()(bytes, alignment).cast<uintptr_t>());
+    const Locked locked;
+    return reinterpret_cast<void*>(function.call(py::make_tuple(bytes, alignment)).cast<uintptr_t>());
   };
   const auto deallocate = [function = Held(allocator.attr("deallocate"))](void* memory, size_t bytes) {
     function.notify([&] { return py::make_tuple(reinterpret_cast<uintptr_t>(memory), bytes); });
@@ -84,7 +84,7 @@ py::list describe_ports(const std::vector<cvl::Port>& ports) {
 void bind_model(py::module_& module) {
   py::class_<cvl::Options>(module, "Options").def(py::init(&make_options));
 
-  py::class_<cvl::Model>(module, "Model", py::release_gil_before_calling_cpp_dtor())
+  WaitingClass<cvl::Model>(module, "Model")
       .def_static("load", load)
       .def_static("load_memory", load_memory)
       .def("device", [](const cvl::Model& model) { return cvl::device_name(model.device()); })

@@ -54,13 +54,6 @@ py::tuple to_tuple(const cvl::Shape& shape) {
   return sizes;
 }
 
-void release_object(void* object) {
-  if (Py_IsInitialized() == 0) return;
-  const PyGILState_STATE state = PyGILState_Ensure();
-  Py_DECREF(static_cast<PyObject*>(object));
-  PyGILState_Release(state);
-}
-
 }  // namespace convlite::python
 
 PYBIND11_MODULE(_native, module) {

@@ -1,13 +1,10 @@
 // What the module's files share. Each binds one area of the C ABI, and only converts and forwards.
 #pragma once
 
-#include <pybind11/pybind11.h>
-
-#include <convlite.hpp>
+#include "gil.hpp"
 
 namespace convlite::python {
 
-namespace py = pybind11;
 using namespace py::literals;
 
 void bind_inspection(py::module_& module);
@@ -42,38 +39,5 @@ std::vector<T> to_vector(py::handle items) {
 py::tuple to_tuple(const cvl::Shape& shape);
 /// The name, type and shape of each.
 py::list describe_ports(const std::vector<cvl::Port>& ports);
-
-/// What `call` returns, computed without the GIL.
-template <class Call>
-auto unlocked(Call call) {
-  const py::gil_scoped_release released;
-  return call();
-}
-
-/// A `cvl_release_fn` for a `PyObject*` whose reference the library holds.
-void release_object(void* object);
-
-/// An object for a callback to keep, which any thread may copy or drop without the GIL.
-class Held {
- public:
-  explicit Held(py::handle object) : object_(object.inc_ref().ptr(), release_object) {}
-  py::handle get() const { return object_.get(); }
-
-  /// Takes the GIL, and calls the object with the tuple that `arguments` makes. A failure has no caller to go to.
-  template <class Arguments>
-  void notify(Arguments arguments) const {
-    if (Py_IsInitialized() == 0) return;
-    const py::gil_scoped_acquire locked;
-    const py::error_scope unrelated;  // Memory is also released while an exception unwinds.
-    try {
-      get()(*arguments());
-    } catch (py::error_already_set& error) {
-      error.discard_as_unraisable(py::reinterpret_borrow<py::object>(get()));
-    }
-  }
-
- private:
-  std::shared_ptr<PyObject> object_;
-};
 
 }  // namespace convlite::python

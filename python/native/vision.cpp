@@ -36,7 +36,7 @@ py::dict settings_in_force(const cvl::Preprocessor& task) {
 }
 
 template <class Task>
-py::class_<Task> bind_task(py::module_& module, const char* name) {
+WaitingClass<Task> bind_task(py::module_& module, const char* name) {
   const auto create = [](const cvl::Model& model, const py::dict& given) {
     cvl::Settings settings;
     for (const auto& [key, value] : given) settings.set(from_str(key), from_str(value));
@@ -52,9 +52,7 @@ py::class_<Task> bind_task(py::module_& module, const char* name) {
     for (auto& result : unlocked([&] { return task.run(read, exchange.stream()); })) results.append(to_object(result));
     return results;
   };
-  return py::class_<Task>(module, name, py::release_gil_before_calling_cpp_dtor())
-      .def(py::init(create))
-      .def("run", run);
+  return WaitingClass<Task>(module, name).def(py::init(create)).def("run", run);
 }
 
 }  // namespace
