@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -75,10 +75,17 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
-    except FileError:
+    except (FileError, BrokenPipeError):
         raise
     except OSError as error:
+        if error.filename not in (None, str(draft)):
+            raise
         raise FileError(f'cannot write "{path}": {error.strerror}') from error
     finally:
         if os.path.lexists(draft):
             draft.unlink()
+
+
+def writing(path: Path) -> AbstractContextManager[BinaryIO]:
+    """As `replacing`, but a pipe or a device is written directly."""
+    return path.open("wb") if path.exists() and not path.is_file() else replacing(path)

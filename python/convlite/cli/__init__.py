@@ -22,7 +22,6 @@ _COMMANDS = {
     "inspect": inspect,
     "check": check,
 }
-_INTERRUPTED = 130
 _PIPE_CLOSED = 141
 
 
@@ -45,8 +44,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         status: int = _COMMANDS[args.command].run(args)
         sys.stdout.flush()
-    except KeyboardInterrupt:
-        return _INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again as it exits.
         return _PIPE_CLOSED

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import Context, Model, Tensor, Timing, devices
-from ..files import refuse_overwriting
+from ..files import refuse_overwriting, writing
 from . import arguments, tensors, timing
 from .report import duration_text, emit, shape_text, table
 
@@ -100,6 +100,7 @@ def run(args: argparse.Namespace) -> int:
         record["steps"] = [step._asdict() for step in steps]
         lines += ["", *_profile_lines(steps)]
     if args.trace:
-        args.trace.write_text(json.dumps(_chrome_trace(steps)))
+        with writing(args.trace) as file:
+            file.write(json.dumps(_chrome_trace(steps)).encode())
     emit(args.json, record, lines)
     return 0

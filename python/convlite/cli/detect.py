@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import Detector, InvalidArgumentError
-from ..files import refuse_overwriting
+from ..files import refuse_overwriting, writing
 from . import arguments
 from .vision import drawing, session
 from .vision.arguments import add_picture_arguments
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
             if any(map(is_video, paths)):
                 raise InvalidArgumentError("COCO results are for pictures: use --json for videos")
             refuse_overwriting(args.coco, [*arguments.model_files(args), args.names, args.annotations, *paths])
-            results = stack.enter_context(closing(ResultsFile(args.coco)))
+            results = stack.enter_context(closing(ResultsFile(stack.enter_context(writing(args.coco)))))
         for picture in pictures:
             pictures.report(picture, describe, drawing.draw_detections)
             if results is not None:

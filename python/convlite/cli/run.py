@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InvalidArgumentError
-from ..files import refuse_overwriting
+from ..files import refuse_overwriting, writing
 from ..records import rounded
 from . import arguments, tensors
 from .report import complain, emit, printable, shape_text
@@ -33,7 +33,7 @@ def _save(path: Path, outputs: dict[str, NDArray[Any]]) -> None:
     if len(set(map(_member_name, outputs))) < len(outputs):
         raise InvalidArgumentError("two outputs' names differ only in what an .npz file cannot hold")
     # As numpy.savez, which would take an output called "file" for its own argument.
-    with zipfile.ZipFile(path, "w") as archive:
+    with writing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in outputs.items():
             with archive.open(f"{_member_name(name)}.npy", "w", force_zip64=True) as member:
                 np.save(member, array)

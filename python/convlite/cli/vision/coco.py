@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from ... import Error
 from ...records import rounded
@@ -47,19 +47,18 @@ class Annotations:
 class ResultsFile:
     """Writes the JSON list as it grows, so that its length costs no memory."""
 
-    def __init__(self, path: Path) -> None:
-        self._file = path.open("w")
-        self._separator = "\n"
-        self._file.write("[")
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._separator = b"\n"
+        self._file.write(b"[")
 
     def extend(self, results: Iterable[dict[str, Any]]) -> None:
         for result in results:
-            self._file.write(self._separator + json.dumps(result))
-            self._separator = ",\n"
+            self._file.write(self._separator + json.dumps(result).encode())
+            self._separator = b",\n"
 
     def close(self) -> None:
-        with self._file:
-            self._file.write("\n]\n")
+        self._file.write(b"\n]\n")
 
 
 def coco_results(

@@ -5,6 +5,7 @@ import os
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from ... import FileError, InvalidArgumentError
@@ -55,9 +56,19 @@ def run_batch(task: Task[Any], batch: list[Picture]) -> list[Picture]:
     return batch
 
 
+@contextmanager
+def _threads(count: int) -> Iterator[ThreadPoolExecutor]:
+    """Unlike a plain executor, it does not hold up an interrupted command until its work is done."""
+    executor = ThreadPoolExecutor(count)
+    try:
+        yield executor
+    finally:
+        executor.shutdown(wait=False, cancel_futures=True)
+
+
 def run_here(task: Task[Any], pictures: Iterable[Picture], batch_size: int) -> Generator[Picture, None, None]:
     decoder_count = min(len(os.sched_getaffinity(0)), _MOST_DECODERS)
-    with ThreadPoolExecutor(decoder_count) as decoders, ThreadPoolExecutor(1) as runner:
+    with _threads(decoder_count) as decoders, _threads(1) as runner:
         decoding = run_ahead((decoders.submit(decode, picture) for picture in pictures), decoder_count + batch_size)
         batches = in_batches(map(Future.result, decoding), batch_size)
         for running in run_ahead((runner.submit(run_batch, task, batch) for batch in batches), 1):

@@ -1,7 +1,8 @@
 """Writes drawn pictures and videos into a folder, never over a file that is there."""
 
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -43,7 +44,18 @@ class Folder:
             image.save(file, "PNG")
             return file.name
 
-    def _create(self, source: str, ending: str) -> BinaryIO:
+    @contextmanager
+    def _create(self, source: str, ending: str) -> Iterator[BinaryIO]:
+        """A new file, which is removed if the block does not end well."""
+        file = self._open_new(source, ending)
+        try:
+            with file:
+                yield file
+        except BaseException:
+            Path(file.name).unlink()
+            raise
+
+    def _open_new(self, source: str, ending: str) -> BinaryIO:
         stem = Path(source).stem.encode(errors="replace")[:_LONGEST_STEM_BYTES].decode(errors="ignore")
         while True:
             taken = self._taken[stem, ending]
