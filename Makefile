@@ -21,7 +21,7 @@ CARGO = cd rust && CONVLITE_LIB_DIR=$(CONVLITE_BUILD)/c_api $(WITH_LIBRARY) \
         LIBCLANG_PATH=$$(echo $(VENV)/lib/python*/site-packages/clang/native) cargo
 installed = $(addprefix .venv/has-,$(1))
 
-.PHONY: demo test build test-native test-python test-rust test-packages test-neon lint format bindings operators wheel bench-calls clean
+.PHONY: demo test build test-native test-python test-rust test-packages test-neon test-threads test-faults lint format bindings operators wheel bench-calls clean
 .NOTPARALLEL:
 
 demo: $(call installed,python demo $(if $(GPU),cuda))
@@ -29,7 +29,7 @@ demo: $(call installed,python demo $(if $(GPU),cuda))
 	cmake --build build/demo
 	python -m convlite demo
 
-test: test-native test-python test-rust lint
+test: test-native test-threads test-python test-rust lint
 
 # Between them, sm_80 and sm_90a compile every kernel.
 build: $(call installed,python cuda)
@@ -38,6 +38,18 @@ build: $(call installed,python cuda)
 
 test-native: build
 	ctest --test-dir build/test --output-on-failure --parallel $(shell nproc)
+
+# ThreadSanitizer does not follow a fork, and older ones need addresses that are not randomised.
+test-threads: $(call installed,python)
+	cmake -G Ninja --log-level=WARNING -B build/threads -DCONVLITE_TESTS=ON -DCONVLITE_PYTHON=OFF \
+	      -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="-O1 -g1 -fsanitize=thread"
+	cmake --build build/threads --target convlite_fault_tests
+	$$(setarch -R true && echo setarch -R) build/threads/test/faults/convlite_fault_tests \
+	    --gtest_filter='Threads.*:Lifetimes.*:Signals.*:Exit.*'
+
+# Every fault and a million runs, where test-native takes a sample. Nothing else may be using the GPU.
+test-faults: build
+	CONVLITE_THOROUGH=1 build/test/test/faults/convlite_fault_tests
 
 test-python: build $(call installed,demo test rust)
 	python -m pytest

@@ -1,0 +1,22 @@
+# These use only the public interface. They link the library's objects, so that the linker can divert its allocations.
+file(GLOB fault_sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER fault_sources EXCLUDE REGEX "/cuda_calls\\.cpp$")
+add_executable(convlite_fault_tests ${fault_sources} $<TARGET_OBJECTS:convlite>)
+target_include_directories(convlite_fault_tests PRIVATE ${PROJECT_SOURCE_DIR}/c_api/include)
+target_compile_options(convlite_fault_tests PRIVATE -O0)
+target_link_libraries(convlite_fault_tests PRIVATE convlite_runtime GTest::gtest ${CMAKE_DL_LIBS})
+
+set(diverted posix_memalign free)
+if(CONVLITE_CUDA)
+  target_sources(convlite_fault_tests PRIVATE cuda_calls.cpp)
+  target_include_directories(convlite_fault_tests SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cuda_calls.cpp)
+  file(READ cuda_calls.cpp cuda_calls)
+  string(REGEX MATCHALL "__wrap_cuda[A-Za-z]+" wrappers "${cuda_calls}")
+  list(TRANSFORM wrappers REPLACE __wrap_ "")
+  list(APPEND diverted ${wrappers})
+endif()
+list(TRANSFORM diverted PREPEND LINKER:--wrap=)
+target_link_options(convlite_fault_tests PRIVATE ${diverted})
+
+add_test(NAME convlite_fault_tests COMMAND convlite_fault_tests)
