@@ -11,7 +11,7 @@ std::vector<Kernel> general_kernels() {
           kLayerNormKernel,   kGatherKernel,       kScatterKernel,     kCumSumKernel,       kTopKKernel,
           kSuppressionKernel, kGridSampleKernel,   kRoiAlignKernel,    kAttentionKernel,    kSqueezeExciteKernel,
           kFoldKernel,        kDeformedTapsKernel, kRelayoutKernel,    kUnfoldKernel,       kQuantiseKernel,
-          kDequantiseKernel,  kLookupKernel,       kByteMeanKernel,    kAnyTypeKernel};
+          kDequantiseKernel,  kLookupKernel,       kByteMeanKernel,    kDeterminantKernel,  kAnyTypeKernel};
 }
 
 }  // namespace convlite::cuda

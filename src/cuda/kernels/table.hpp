@@ -30,6 +30,7 @@ extern const Kernel kTopKKernel;
 extern const Kernel kSuppressionKernel;
 extern const Kernel kGridSampleKernel;
 extern const Kernel kRoiAlignKernel;
+extern const Kernel kDeterminantKernel;
 extern const Kernel kAttentionKernel;
 extern const Kernel kSqueezeExciteKernel;
 extern const Kernel kUnfoldKernel;

@@ -1,5 +1,6 @@
-// Matrix products.
+// Matrix products and determinants.
 #include "formats/onnx/operators/activations.hpp"
+#include "ops/determinant.hpp"
 
 namespace convlite::onnx {
 namespace {
@@ -44,7 +45,10 @@ Formula fused_mat_mul(NodeSpec& node) {
   };
 }
 
+Results det(const Operands& in) { return make(ops::Determinant{}, {in[0]}); }
+
 constexpr auto kRows = std::to_array<Row>({
+    {"Det", 1, det},
     {"Gemm", 3, gemm},
     {"MatMul", 2, mat_mul},
     {"com.microsoft.FusedGemm", 3, fused_gemm},
