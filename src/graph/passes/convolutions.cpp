@@ -133,7 +133,8 @@ Graph expand_transposed_convolutions(const Graph& source, const Accepts& keeps) 
   return Rewriter::apply(source, [&](Rewriter& rewriter, const Node& node, const Values& inputs) -> Values {
     const auto* conv = node.op.as<ops::Conv>();
     if (conv == nullptr || conv->kind != ops::Conv::Kind::Transposed) return {};
-    if (keeps && keeps(problem_of(source, node))) return {};
+    // An empty result needs no kernel, and its filters could not be cut into phases.
+    if (source.shape(node.outputs[0]).count() == 0 || (keeps && keeps(problem_of(source, node)))) return {};
     return {expand_transposed(rewriter.target, *conv, inputs, rewriter.source.shape(node.outputs[0]))};
   });
 }

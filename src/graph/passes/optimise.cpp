@@ -20,7 +20,7 @@ Graph optimise(const Graph& graph, std::optional<DType> precision, const Compute
                const Accepts& accepts, const Accepts& keeps_transposed) {
   const bool in_integers = has_integer_activations(graph);
   Graph result = in_integers ? keep_integer_weights(graph) : dequantise_weights(graph);
-  result = lift_over_views(fuse_padding(fuse_formulas(result)));
+  result = lift_over_views(fuse_padding(fuse_formulas(fill_empty_sums(std::move(result)))));
   result = products_to_convolutions(sink_transposes(fuse_epilogues(result)));
   if (in_integers) result = tabulate_functions(dequantise_weights(fuse_integers(result, accepts)));
   result = expand_transposed_convolutions(nest_concatenations(result), keeps_transposed);

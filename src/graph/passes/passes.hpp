@@ -8,6 +8,10 @@
 
 namespace convlite::passes {
 
+/// A convolution of an empty input still has a bias and an epilogue. This gives it one channel of zeros to sum, so
+/// that no later pass or kernel meets an empty one.
+Graph fill_empty_sums(Graph graph);
+
 /// Moves per-channel scales and shifts (so batch norm), activations and residual sums into `Conv` and `MatMul`.
 Graph fuse_epilogues(const Graph& graph);
 

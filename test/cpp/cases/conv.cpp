@@ -68,6 +68,8 @@ Cases make_cases() {
   };
 
   add("one_element", {{1, 1, 1, 1}, 1});
+  add("no_channels", {{2, 0, 4, 5}, 8, three});
+  add("only_padding", {{2, 8, 0, 5}, 16, Window::square(3, 1, 2), 2, mish, true});
   add("pointwise_exact", {{1, 64, 8, 8}, 64});
   add("pointwise_under", {{1, 63, 7, 9}, 31});
   add("pointwise_over", {{1, 65, 5, 13}, 33, {}, 1, relu_last, true});
@@ -125,6 +127,7 @@ Cases make_cases() {
   };
   add("transposed_doubling", of_kind(Conv::Kind::Transposed, {{2, 24, 7, 6}, 16, Window::square(4, 2, 1), 1, mish}));
   add("transposed_groups", of_kind(Conv::Kind::Transposed, {{1, 3, 4, 4}, 3, Window::square(4, 2, 1), 3}));
+  add("transposed_without_filters", of_kind(Conv::Kind::Transposed, {{1, 3, 4, 4}, 0, Window::square(3, 3, 1, 2)}));
   add("transposed_lopsided",
       of_kind(Conv::Kind::Transposed, {{1, 10, 5, 6}, 6, {{3, 2, 2, 3, -1}, {2, 1, 3, 2, 1}}, 2}));
   add("transposed_sparse", of_kind(Conv::Kind::Transposed, {{1, 8, 4, 5}, 8, {{2, 3, 1, -2, 0}, {3, 2, 1, 1, 0}}}));

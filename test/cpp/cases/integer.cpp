@@ -28,6 +28,7 @@ void add_shapes(Cases& cases) {
     cases.push_back(integer_conv_case(name + "_exact_nchw", spec));
   };
   add("one_element", {{1, 1, 1, 1}, 1});
+  add("only_padding", {{2, 8, 3, 0}, 16, Window::square(3, 1, 2)});
   add("pointwise_whole", {{1, 64, 8, 8}, 64});
   add("pointwise_under", {{1, 63, 7, 9}, 31});
   add("pointwise_over", {{1, 65, 5, 13}, 33, {}, 1, kReluLast, Spec::kResidual});
