@@ -32,10 +32,10 @@ class Maker {
   const DType dtype;
 
  protected:
-  Maker(Graph& target, DType type) : graph(target), dtype(type) {}
+  Maker(Graph& target, DType type, uint32_t seed = 1) : graph(target), dtype(type), engine_(seed) {}
 
  private:
-  std::mt19937 engine_{1};  // NOLINT(bugprone-random-generator-seed)
+  std::mt19937 engine_;
 };
 
 /// A result that was rounded to a grid may fall on the other side of a near tie than the reference's.

@@ -10,21 +10,9 @@
 #include "guarded_allocator.hpp"
 #include "lite/context.hpp"
 #include "lite/devices.hpp"
+#include "staging.hpp"
 
 namespace convlite::test {
-
-Tensor Maker::random(const TensorType& type, double low, double high) {
-  Tensor tensor = Tensor::empty(type);
-  const int64_t count = type.shape.count();
-  for (int64_t i = 0; i < count; ++i) tensor.set_real(i, low + (high - low) * std::ldexp(double(engine_()), -32));
-  return tensor;
-}
-
-Tensor Maker::random_bytes(const TensorType& type) {
-  Tensor tensor = Tensor::empty(type);
-  std::generate_n(tensor.as<uint8_t>(), type.shape.count(), [&] { return uint8_t(engine_()); });
-  return tensor;
-}
 
 Family::Family(std::string_view family_name, Cases (*family_make)()) : name(family_name), make(family_make) {
   all().push_back(*this);
@@ -57,37 +45,8 @@ class Instance final : public Maker {
     return graph.add_input(values);
   }
 
-  /// The graph as a network of one layer.
-  Network network() const {
-    Network result;
-    Layer layer{"Case", "case", {}, {}, [this](Graph& into, const Values& operands) { return replay(into, operands); }};
-    for (const Tensor& tensor : inputs) layer.inputs.push_back(result.add_input("input", tensor.dtype, std::nullopt));
-    for (const Tensor& tensor : expected) {
-      result.outputs.push_back({"output", layer.outputs.emplace_back(result.add_slot()), tensor.dtype});
-    }
-    result.layers.push_back(layer);
-    return result;
-  }
-
   std::vector<Tensor> inputs;
   std::vector<Tensor> expected;
-
- private:
-  Values replay(Graph& into, const Values& operands) const {
-    std::map<int, Value> mapping;
-    const auto store = [&](const Values& from, const Values& to) {
-      for (size_t i = 0; i < from.size(); ++i) mapping[from[i].id] = to[i];
-    };
-    const auto load = [&](Values values) {
-      for (Value& value : values) {
-        value = graph.constant(value) != nullptr ? into.add_constant(*graph.constant(value)) : mapping[value.id];
-      }
-      return values;
-    };
-    store(graph.inputs(), operands);
-    for (const Node& node : graph.nodes()) store(node.outputs, into.add_many(node.op, load(node.inputs)));
-    return load(graph.outputs());
-  }
 };
 
 /// The error allowed in one element, as a share of its own size plus the tensor's typical size.
@@ -178,13 +137,13 @@ class CaseTest final : public testing::Test {
   }
 
   void run(const Instance& instance, const Options& options) {
-    const auto model = std::make_shared<Model>(instance.network(), options);
+    const auto model = std::make_shared<Model>(as_network(instance.graph), options);
     Context context(model);
     std::vector<Tensor> inputs;
     Signature signature;
     for (const Tensor& input : instance.inputs) {
-      signature.inputs.push_back(
-          External::of(inputs.emplace_back(model->device().place().is_host() ? input : upload(input, context))));
+      inputs.push_back(upload(input, *options.allocator, context.stream(), model->device().place()));
+      signature.inputs.push_back(External::of(inputs.back()));
     }
     note_kernels(model->plan(signature)->program, instance.dtype);
     std::vector<Tensor> outputs;
@@ -201,15 +160,6 @@ class CaseTest final : public testing::Test {
           compare(outputs[i], instance.expected[i], tolerance(instance.dtype, case_.reduction), case_.ties);
       EXPECT_TRUE(report.empty()) << "output " << i << " " << report << "\n  " << launches_;
     }
-  }
-
-  /// Keeps the tensor's strides and its misalignment.
-  static Tensor upload(const Tensor& tensor, Context& context) {
-    const size_t lead = tensor.as<char>() - static_cast<char*>(tensor.owner.get());
-    const std::shared_ptr<void> memory = context.model().options().allocator->allocate(lead + tensor.extent().end);
-    char* data = static_cast<char*>(memory.get()) + lead;
-    context.stream().copy(tensor.data, data, tensor.extent().end);
-    return {tensor, data, memory, context.model().device().place()};
   }
 
   void note_kernels(const Program& program, DType dtype) {
