@@ -1,0 +1,16 @@
+file(GLOB motif_sources CONFIGURE_DEPENDS motifs/*.cpp)
+set(generator_sources ${motif_sources} generate.cpp sketch.cpp)
+set_source_files_properties(${generator_sources} main.cpp self_test.cpp shrink.cpp PROPERTIES COMPILE_OPTIONS -O0)
+add_library(convlite_random_graphs STATIC ${generator_sources} estimate.cpp judge.cpp shrink.cpp trial.cpp)
+target_include_directories(convlite_random_graphs PUBLIC .)
+target_link_libraries(convlite_random_graphs PUBLIC convlite_harness)
+
+add_executable(convlite_random main.cpp)
+target_link_libraries(convlite_random PRIVATE convlite_random_graphs)
+add_test(NAME random_graphs_cpu COMMAND convlite_random cpu 0 800)
+add_test(NAME random_graphs_cuda COMMAND convlite_random cuda 0 400)
+set_tests_properties(random_graphs_cuda PROPERTIES SKIP_RETURN_CODE 77)
+
+add_executable(convlite_random_self_test self_test.cpp)
+target_link_libraries(convlite_random_self_test PRIVATE convlite_random_graphs GTest::gtest_main)
+add_test(NAME random_graphs_self_test COMMAND convlite_random_self_test)
