@@ -172,7 +172,7 @@ def test_invalid_graphs_are_refused(nodes, functions, message):
 
 def test_all_that_is_unsupported_is_listed(tmp_path):
     model = parse("""g (float[N,3] x) => (float[N,3] y) <float[3] w = {1, 2, 3}> {
-        a = Det(x) b = Det(a) c = local.Magic(b) d = Relu<leak=1>(c) e = Pad<mode="mirror">(d) y = Add(e, w)
+        a = Future(x) b = Future(a) c = local.Magic(b) d = Relu<leak=1>(c) e = Pad<mode="mirror">(d) y = Add(e, w)
     }""")
     onnx.helper.set_model_props(model, {"author": "me"})
     onnx.save(model, tmp_path / "net.onnx")
@@ -181,11 +181,11 @@ def test_all_that_is_unsupported_is_listed(tmp_path):
         "onnx",
         [convlite.Port("x", np.float32, (None, 3))],
         [convlite.Port("y", np.float32, (None, 3))],
-        {"Add": 1, "Det": 2, "Pad": 1, "Relu": 1, "local.Magic": 1},
+        {"Add": 1, "Future": 2, "Pad": 1, "Relu": 1, "local.Magic": 1},
         3,
         12,
         [
-            "Det: this operator is not supported",
+            "Future: this operator is not supported",
             'Pad: mode "mirror" is not supported',
             'Relu: attribute "leak" is not supported',
             "local.Magic: this operator is not supported",
