@@ -150,7 +150,7 @@ struct Folding {
   Picture<T> output;
   FoldAxis y;
   FoldAxis x;
-  PixelGrid grid;
+  PixelThreads grid;
 };
 
 template <class T>

@@ -68,10 +68,10 @@ bool has_whole_vectors(const Operand& operand) {
 }
 
 /// Numbers the threads so that neighbours are neighbours in `model`: along its channels, or along its rows.
-class PixelGrid {
+class PixelThreads {
  public:
-  PixelGrid() = default;
-  PixelGrid(const Shape& shape, const Operand& model, int lanes)
+  PixelThreads() = default;
+  PixelThreads(const Shape& shape, const Operand& model, int lanes)
       : channels_(int(shape[1])), images_(int(shape[0])), lanes_(lanes) {
     const int64_t vectors = ceil_div(shape[1], lanes);
     const bool channels_last = std::abs(model.strides[1]) <= std::abs(model.strides[3]);

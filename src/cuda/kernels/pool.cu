@@ -47,7 +47,7 @@ struct Pooling {
   Picture<T> output;
   PoolAxis y;
   PoolAxis x;
-  PixelGrid grid;
+  PixelThreads grid;
   Divisor input_width;
   Divisor output_width;
 };

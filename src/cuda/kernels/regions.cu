@@ -19,7 +19,7 @@ struct Sampling {
   const float* coordinates;
   const int64_t* pictures;
   int64_t picture_count;
-  PixelGrid grid;
+  PixelThreads grid;
 
   __device__ auto read(const Pixel& pixel, int y, int x) const {
     return input.channels.template load<kVectorLanes<T>>(input.at(pixel, y, x), pixel.lanes).template as<float>();

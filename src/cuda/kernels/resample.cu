@@ -38,7 +38,7 @@ struct Resampling {
   Table columns;
   bool constant_tables;
   int strip;  ///< The rows that one thread makes.
-  PixelGrid grid;
+  PixelThreads grid;
 };
 
 /// Takes `kSide` by `kSide` taps at a time. A side of one is for tables of one tap, and copies.

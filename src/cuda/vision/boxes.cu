@@ -1,9 +1,9 @@
 // Decodes boxes, then selects them in two launches: one block suppresses within each class of each picture, and a
 // second pass finds each survivor's rank among all classes. Every list has room for all boxes, so none is dropped.
+#include "cuda/kernels/loop.cuh"
 #include "cuda/ptx/chain.cuh"
-#include "cuda/runtime/launch.hpp"
+#include "cuda/vision/float_input.cuh"
 #include "cuda/vision/kernels.hpp"
-#include "cuda/vision/strided.cuh"
 #include "graph/kernel_rules.hpp"
 #include "ops/boxes.hpp"
 
@@ -13,25 +13,23 @@ namespace {
 using ops::DecodeBoxes;
 using ops::SelectBoxes;
 
-constexpr int kWarp = 32;
 constexpr unsigned kAllLanes = 0xFFFFFFFF;
-constexpr int kThreads = 256;
 /// Suppression takes candidates a warp's width at a time, with one warp for each.
-constexpr int kSuppressionThreads = kWarp * kWarp;
+constexpr int kSuppressionThreads = kWarpSize * kWarpSize;
 
 struct Decoding {
   DecodeBoxes op;
-  StridedFloats numbers;
+  FloatInput numbers;
   int count;
   const ops::Prior* priors = nullptr;
   const ops::Frame* frames = nullptr;
   ops::Box* boxes = nullptr;
 };
 
-__global__ void __launch_bounds__(kThreads) decode_boxes(const Decoding p) {
+__global__ void __launch_bounds__(kBlockSize) decode_boxes(const Decoding p) {
   ptx::join_chain();
   const int picture = int(blockIdx.y);
-  const int index = int(blockIdx.x * kThreads + threadIdx.x);
+  const int index = int(blockIdx.x * kBlockSize + threadIdx.x);
   if (index >= p.count) return;
   const auto number = [&](int column) { return p.numbers(picture, index, column); };
   p.boxes[int64_t(picture) * p.count + index] =
@@ -40,8 +38,8 @@ __global__ void __launch_bounds__(kThreads) decode_boxes(const Decoding p) {
 
 Launch prepare_decoding(const Problem& problem, Workshop& /*workshop*/) {
   const Operand& numbers = problem.input(DecodeBoxes::kNumbers);
-  const Decoding fixed{*problem.op.as<DecodeBoxes>(), StridedFloats(numbers), int(numbers.shape[1])};
-  const LaunchShape shape{dim3(ceil_div(fixed.count, kThreads), numbers.shape[0]), kThreads};
+  const Decoding fixed{*problem.op.as<DecodeBoxes>(), FloatInput(numbers), int(numbers.shape[1])};
+  const LaunchShape shape{dim3(ceil_div(fixed.count, kBlockSize), numbers.shape[0]), kBlockSize};
   return {[=](const Call& call) {
     Decoding p = fixed;
     p.numbers.data = call.input(DecodeBoxes::kNumbers);
@@ -59,8 +57,8 @@ struct alignas(8) Candidate {
 
 struct Selection {
   SelectBoxes op;
-  StridedFloats scores;
-  StridedFloats objectness;
+  FloatInput scores;
+  FloatInput objectness;
   int box_count;
   int classes;
   const ops::Box* boxes = nullptr;
@@ -122,24 +120,24 @@ __device__ void sort_by_rank(const Candidate* found, int count, Candidate* sorte
 /// Writes the survivors to `kept`, in order, and returns their number.
 __device__ int suppress(const Selection& p, const Candidate* sorted, int count, Candidate* kept) {
   // For each candidate of a group, a bit for each one that would remove it. Its own bit says that it is out already.
-  __shared__ unsigned removers[kWarp];
-  const int warp = int(threadIdx.x) / kWarp;
-  const int lane = int(threadIdx.x) % kWarp;
+  __shared__ unsigned removers[kWarpSize];
+  const int warp = int(threadIdx.x) / kWarpSize;
+  const int lane = int(threadIdx.x) % kWarpSize;
   int total = 0;
-  for (int first = 0; first < count; first += kWarp) {
+  for (int first = 0; first < count; first += kWarpSize) {
     bool is_out = first + warp >= count;
     bool removes = false;
     if (!is_out && p.op.overlap < 1) {
       const ops::Box own = p.box(sorted[first + warp]);
       removes = lane < warp && p.op.suppresses(p.box(sorted[first + lane]), own);
-      for (int i = lane; i < total && !is_out; i += kWarp) is_out = p.op.suppresses(p.box(kept[i]), own);
+      for (int i = lane; i < total && !is_out; i += kWarpSize) is_out = p.op.suppresses(p.box(kept[i]), own);
     }
     const unsigned mask = __ballot_sync(kAllLanes, removes) | (__any_sync(kAllLanes, is_out) != 0 ? 1U << warp : 0);
     if (lane == 0) removers[warp] = mask;
     __syncthreads();
     unsigned alive = 0;
 #pragma unroll
-    for (int i = 0; i < kWarp; ++i) {
+    for (int i = 0; i < kWarpSize; ++i) {
       if ((removers[i] & (alive | 1U << i)) == 0) alive |= 1U << i;
     }
     if (warp == 0 && (alive >> lane & 1) != 0) kept[total + __popc(alive & ((1U << lane) - 1))] = sorted[first + lane];
@@ -178,25 +176,25 @@ __device__ int count_ahead(const Selection& p, int other, int label, float score
 }
 
 /// One warp places each survivor of the block's class. The block after the last class counts them all.
-__global__ void __launch_bounds__(kThreads) merge_classes(const Selection p) {
+__global__ void __launch_bounds__(kBlockSize) merge_classes(const Selection p) {
   ptx::join_chain();
   const int label = int(blockIdx.x);
-  const int lane = int(threadIdx.x) % kWarp;
+  const int lane = int(threadIdx.x) % kWarpSize;
   ops::SelectedBox* selected = p.selected + blockIdx.y * p.op.capacity;
   if (label == p.classes) {
     int total = 0;
-    for (int other = lane; other < p.classes; other += kWarp) total += p.survivors[p.slot(other)];
+    for (int other = lane; other < p.classes; other += kWarpSize) total += p.survivors[p.slot(other)];
     total = __reduce_add_sync(kAllLanes, total);
     if (threadIdx.x == 0) p.counts[blockIdx.y] = total;
-    for (int64_t row = int64_t(total) + threadIdx.x; row < p.op.capacity; row += kThreads) selected[row] = {};
+    for (int64_t row = int64_t(total) + threadIdx.x; row < p.op.capacity; row += kBlockSize) selected[row] = {};
     return;
   }
   const int survivors = p.survivors[p.slot(label)];
-  for (int i = int(threadIdx.x) / kWarp; i < survivors; i += kThreads / kWarp) {
+  for (int i = int(threadIdx.x) / kWarpSize; i < survivors; i += kBlockSize / kWarpSize) {
     const Candidate own = p.list(label)[i];
     const ops::Box box = p.box(own);
     int rank = 0;
-    for (int other = lane; other < p.classes; other += kWarp) {
+    for (int other = lane; other < p.classes; other += kWarpSize) {
       rank += other == label ? i : count_ahead(p, other, label, own.score);
     }
     rank = __reduce_add_sync(kAllLanes, rank);
@@ -206,8 +204,8 @@ __global__ void __launch_bounds__(kThreads) merge_classes(const Selection p) {
 
 Launch prepare_selection(const Problem& problem, Workshop& /*workshop*/) {
   const Operand& scores = problem.input(SelectBoxes::kScores);
-  const Selection fixed{*problem.op.as<SelectBoxes>(), StridedFloats(scores),
-                        StridedFloats(problem.input(SelectBoxes::kObjectness)), int(scores.shape[1]),
+  const Selection fixed{*problem.op.as<SelectBoxes>(), FloatInput(scores),
+                        FloatInput(problem.input(SelectBoxes::kObjectness)), int(scores.shape[1]),
                         int(scores.shape[2])};
   const int64_t pictures = scores.shape[0];
   const int64_t listed = 2 * scores.shape.count();
@@ -221,7 +219,7 @@ Launch prepare_selection(const Problem& problem, Workshop& /*workshop*/) {
     p.selected = call.output<ops::SelectedBox>(SelectBoxes::kSelected);
     p.counts = call.output<int>(SelectBoxes::kCounts);
     launch(call.stream, suppress_by_class, {dim3(p.classes, pictures), kSuppressionThreads}, p);
-    launch(call.stream, merge_classes, {dim3(p.classes + 1, pictures), kThreads}, p);
+    launch(call.stream, merge_classes, {dim3(p.classes + 1, pictures), kBlockSize}, p);
   };
   return {run, listed * sizeof(Candidate) + pictures * fixed.classes * sizeof(int)};
 }

@@ -1,8 +1,8 @@
 // Reads pictures into a network's input, and labels their pixels from its scores. One thread makes one pixel.
+#include "cuda/kernels/loop.cuh"
 #include "cuda/ptx/chain.cuh"
-#include "cuda/runtime/launch.hpp"
+#include "cuda/vision/float_input.cuh"
 #include "cuda/vision/kernels.hpp"
-#include "cuda/vision/strided.cuh"
 #include "graph/kernel_rules.hpp"
 #include "ops/pictures.hpp"
 
@@ -11,8 +11,6 @@ namespace {
 
 using ops::LabelPixels;
 using ops::ReadPictures;
-
-constexpr int kThreads = 256;
 
 struct Reading {
   ReadPictures op;
@@ -42,9 +40,9 @@ __device__ float3 resize(const ops::PictureRow& picture, uintptr_t origin, const
   return {finish(sum.x), finish(sum.y), finish(sum.z)};
 }
 
-__global__ void __launch_bounds__(kThreads) read_pictures(const Reading p) {
+__global__ void __launch_bounds__(kBlockSize) read_pictures(const Reading p) {
   ptx::join_chain();
-  const unsigned pixel = blockIdx.x * kThreads + threadIdx.x;
+  const unsigned pixel = blockIdx.x * kBlockSize + threadIdx.x;
   const int64_t y = pixel / unsigned(p.op.width);
   const int64_t x = pixel % unsigned(p.op.width);
   if (y >= p.op.height) return;
@@ -71,7 +69,7 @@ Launch prepare_reading(const Problem& problem, Workshop& /*workshop*/) {
   const Operand& result = problem.output();
   const Shape& strides = result.strides;
   const Reading fixed{*problem.op.as<ReadPictures>(), {strides[0], strides[1], strides[2], strides[3]}};
-  const LaunchShape shape{dim3(ceil_div(result.shape[2] * result.shape[3], kThreads), result.shape[0]), kThreads};
+  const LaunchShape shape{dim3(ceil_div(result.shape[2] * result.shape[3], kBlockSize), result.shape[0]), kBlockSize};
   return {[=](const Call& call) {
     Reading p = fixed;
     p.pictures = call.input<ops::PictureRow>(ReadPictures::kPictures);
@@ -83,7 +81,7 @@ Launch prepare_reading(const Problem& problem, Workshop& /*workshop*/) {
 
 struct Labelling {
   LabelPixels op;
-  StridedFloats scores;
+  FloatInput scores;
   int classes;
   int rows;
   int columns;
@@ -111,7 +109,7 @@ __device__ int label_at(const Labelling& p, int picture, const ops::MapPosition&
 }
 
 /// The pictures' sizes are not known when the grid is chosen, so its blocks stride over the rows.
-__global__ void __launch_bounds__(kThreads) label_pixels(const Labelling p) {
+__global__ void __launch_bounds__(kBlockSize) label_pixels(const Labelling p) {
   ptx::join_chain();
   const int64_t height = p.pictures[blockIdx.y].height;
   const int64_t width = p.pictures[blockIdx.y].width;
@@ -119,7 +117,7 @@ __global__ void __launch_bounds__(kThreads) label_pixels(const Labelling p) {
   for (int64_t row = blockIdx.x; row < height; row += gridDim.x) {
     const ops::MapPosition y(row, height, frame.top, frame.height, p.rows);
     uint8_t* labels = p.labels + blockIdx.y * p.op.capacity + row * width;
-    for (int64_t column = threadIdx.x; column < width; column += kThreads) {
+    for (int64_t column = threadIdx.x; column < width; column += kBlockSize) {
       labels[column] = uint8_t(label_at(p, int(blockIdx.y), y, {column, width, frame.left, frame.width, p.columns}));
     }
   }
@@ -128,9 +126,9 @@ __global__ void __launch_bounds__(kThreads) label_pixels(const Labelling p) {
 Launch prepare_labelling(const Problem& problem, Workshop& /*workshop*/) {
   constexpr int kBlocksPerPicture = 2048;
   const Operand& scores = problem.input(LabelPixels::kScores);
-  const Labelling fixed{*problem.op.as<LabelPixels>(), StridedFloats(scores), int(scores.shape[1]),
-                        int(scores.shape[2]), int(scores.shape[3])};
-  const LaunchShape shape{dim3(kBlocksPerPicture, scores.shape[0]), kThreads};
+  const Labelling fixed{*problem.op.as<LabelPixels>(), FloatInput(scores), int(scores.shape[1]), int(scores.shape[2]),
+                        int(scores.shape[3])};
+  const LaunchShape shape{dim3(kBlocksPerPicture, scores.shape[0]), kBlockSize};
   return {[=](const Call& call) {
     Labelling p = fixed;
     p.scores.data = call.input(LabelPixels::kScores);

@@ -7,8 +7,8 @@
 namespace convlite::cuda {
 
 /// Up to four axes. `data` is set for each run, and is null for an absent input.
-struct StridedFloats {
-  explicit StridedFloats(const Operand& operand) : dtype(operand.dtype) {
+struct FloatInput {
+  explicit FloatInput(const Operand& operand) : dtype(operand.dtype) {
     std::copy(operand.strides.begin(), operand.strides.end(), strides);
   }
   __device__ float operator()(int i, int j, int k = 0, int l = 0) const {
