@@ -29,6 +29,9 @@ double multiplies_a_cycle(int capability) {
   return capability / 10 == 10 ? 4096 : capability == 90 ? 2048 : capability == 80 ? 1024 : 512;
 }
 
+/// Against 16 bits. Float32 takes three TF32 products, each at half the rate.
+double slowdown(DType dtype) { return ops::is_byte(dtype) ? 0.5 : is_half(dtype) ? 1 : 6; }
+
 double attribute(cudaDeviceAttr which, const Card& card) {
   int value = 0;
   check(cudaDeviceGetAttribute(&value, which, card.index), "describe a GPU");
@@ -38,22 +41,22 @@ double attribute(cudaDeviceAttr which, const Card& card) {
 }  // namespace
 
 Limits limits_of(const Problem& problem, const Card& card) {
-  const DType dtype = is_half(problem.input(0).dtype) ? problem.input(0).dtype : problem.output().dtype;
-  const bool is_conv = ConvShape::of(problem).has_value();
+  const std::optional<ConvShape> conv = ConvShape::of(problem);
+  const DType input = problem.input(0).dtype;
+  const DType dtype = conv ? conv->dtype : is_half(input) ? input : problem.output().dtype;
   double bytes = 0;
   for (const std::vector<Operand>* operands : {&problem.inputs, &problem.outputs}) {
     for (const Operand& operand : *operands) {
       if (!operand) continue;
       // Filters are read as they were packed, and a broadcast operand only once.
-      const DType stored = is_conv && operand.constant ? dtype : operand.dtype;
+      const DType stored = conv && operand.constant ? dtype : operand.dtype;
       bytes += double(std::min(byte_size(stored, operand.shape.count()), operand.extent().size()));
     }
   }
   const double cycles_a_microsecond = attribute(cudaDevAttrClockRate, card) / 1e3;
   const double bytes_a_microsecond =
       2 * attribute(cudaDevAttrMemoryClockRate, card) / 1e3 * attribute(cudaDevAttrGlobalMemoryBusWidth, card) / 8;
-  const double slowdown = is_half(dtype) ? 1 : 6;  // Three TF32 products, each at half the rate.
-  return {multiplies_of(problem) * slowdown /
+  return {multiplies_of(problem) * slowdown(dtype) /
               (multiplies_a_cycle(card.capability) * card.multiprocessors * cycles_a_microsecond),
           bytes / bytes_a_microsecond};
 }

@@ -53,6 +53,18 @@ def test_qlinear_conv(device, dtype, weight_type, groups, per_channel):
     assert set(kernels(model, inputs)) <= {"convolution", "depthwise", "lookup", "chain"}
 
 
+def test_a_profile_rates_bytes_at_twice_the_speed_of_halves(cuda):
+    def least_microseconds(model, inputs):
+        steps = convlite.Context(Target(cuda, "fp16").load(model)).profile(inputs)
+        return sum(step.arithmetic_microseconds for step in steps)
+
+    x, weight, grid = integers(np.uint8, 1, 64, 8, 8), integers(np.int8, 64, 64, 1, 1), (powers_of_two(-4), np.uint8(0))
+    in_bytes = least_microseconds(*one_node("QLinearConv", x, *grid, weight, powers_of_two(-9), np.int8(0), *grid))
+    in_halves = least_microseconds(*one_node("Conv", x.astype(np.float16), weight.astype(np.float16)))
+    assert in_bytes > 0
+    assert in_halves == pytest.approx(2 * in_bytes)
+
+
 @pytest.mark.parametrize("weight_type", TYPES)
 @pytest.mark.parametrize("dtype", TYPES)
 def test_qlinear_mat_mul(device, dtype, weight_type):
