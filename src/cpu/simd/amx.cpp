@@ -30,14 +30,15 @@ constexpr int64_t kShortestIntegerSum = 16;
 void multiply_quads_on_amx(const Product& product) {
   const int depth = HWY_NAMESPACE::tile_depth(product);
   const bool pays = depth >= kLeastDepth && length_of(product.runs) >= kShortestIntegerSum;
-  pays&& may_use_tiles() ? HWY_NAMESPACE::multiply_in_tiles<true>(product, depth) : kAvx512VnniBytes.multiply(product);
+  if (pays && may_use_tiles()) return HWY_NAMESPACE::multiply_in_tiles<true>(product, depth);
+  kAvx512VnniBytes.multiply(product);
 }
 
 // The two round differently, so the choice must not depend on how the work was cut.
 void multiply_pairs_on_amx(const Product& product) {
   const int depth = HWY_NAMESPACE::tile_depth(product);
-  depth >= kLeastDepth&& may_use_tiles() ? HWY_NAMESPACE::multiply_in_tiles<false>(product, depth)
-                                         : kAvx512Bf16Routines.pairs.multiply(product);
+  if (depth >= kLeastDepth && may_use_tiles()) return HWY_NAMESPACE::multiply_in_tiles<false>(product, depth);
+  kAvx512Bf16Routines.pairs.multiply(product);
 }
 
 }  // namespace convlite::cpu
