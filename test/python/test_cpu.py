@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from onnx_models import Target, make_model, random
+from onnx_models import Target, make_model, random, relative_error
 
 import convlite
 
@@ -42,10 +42,6 @@ def network():
     return helper.make_model(helper.make_graph(nodes, "layers", *ports, weights)).SerializeToString()
 
 
-def error(y, reference):
-    return np.linalg.norm(y - reference) / np.linalg.norm(reference)
-
-
 def test_bits_do_not_depend_on_which_thread_takes_which_part(network):
     model = convlite.load(network, "cpu")
     (first,) = model.run(X)
@@ -76,7 +72,7 @@ def test_bf16_stays_near_fp32(network):
     (exact,) = convlite.load(network, "cpu").run(X)
     (rounded,) = convlite.load(network, "cpu", "bf16").run(X)
     assert rounded.dtype == np.float32
-    assert error(rounded, exact) < 1e-2
+    assert relative_error(rounded, exact) < 1e-2
 
 
 def layered_model(tied):

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from formulas import sigmoid
 from onnx_models import make_model, one_node, onnx, parse, random, targets
 
 target = targets("reference-fp32", "cpu-fp32", "cpu-bf16", "cuda-fp32", "cuda-fp16", "cuda-bf16")
@@ -176,10 +177,6 @@ def test_broadcasts_beside_a_concat(count, target):
     inputs = {"distances": random(2, 2, count), "logits": random(2, 5, count)}
     constants = {"anchors": random(1, 2, count), "strides": random(1, count)}
     target.assert_agrees(make_model(nodes, inputs, {"y": np.float32}, constants), inputs)
-
-
-def sigmoid(x):
-    return np.exp(-np.logaddexp(0, -x))
 
 
 ACTIVATIONS = {

@@ -89,7 +89,7 @@ Values decode_and_select(Maker& make) {
                         {boxes, build::slice(graph, rows, 2, 5, 3), objectness});
 }
 
-Cases cases() {
+Cases make_cases() {
   using Size = ops::DecodeBoxes::Size;
   const ops::SelectBoxes yolo{.capacity = 200, .logistic_scores = true, .logistic_objectness = true};
   return {
@@ -121,7 +121,7 @@ Cases cases() {
   };
 }
 
-const Family family("vision", cases);
+const Family kFamily("vision", make_cases);
 
 }  // namespace
 }  // namespace convlite::test

@@ -2,12 +2,9 @@
 
 import numpy as np
 import pytest
+from formulas import sigmoid
 
 from convlite import ops
-
-
-def sigmoid(x):
-    return np.exp(-np.logaddexp(0, -x))
 
 
 def gated(x, gate):

@@ -30,6 +30,11 @@ def command(capsys):
     return run
 
 
+@pytest.fixture
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(scope="session")
 def tiny_cfg(tmp_path_factory):
     """A seeded detector of two classes, whose few boxes depend on the picture."""

@@ -5,6 +5,7 @@ import struct
 import numpy as np
 import pytest
 from darknet_files import OLD_HEADER, make_cfg, pack, seeded_arrays
+from formulas import sigmoid, softmax
 from numpy.lib.stride_tricks import sliding_window_view
 
 import convlite
@@ -21,10 +22,6 @@ SMALL = make_cfg(
 )
 
 
-def sigmoid(x):
-    return 1 / (1 + np.exp(-x))
-
-
 def windows(x, size, strides=(1, 1), padding=(0, 0), dilation=1, fill=0):
     padded = np.pad(x, [(0, 0), (0, 0), padding, padding], constant_values=fill)
     span = (size - 1) * dilation + 1
@@ -37,10 +34,6 @@ def convolve(x, bias, weights, **window):
 
 def dense(x, bias, weights, scale=1, mean=0, variance=1 - 1e-5):
     return scale * (np.einsum("nchw,fchw->nf", x, weights) - mean) / np.sqrt(variance + 1e-5) + bias
-
-
-def softmax(x):
-    return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
 
 
 def run(sections, device="cpu"):

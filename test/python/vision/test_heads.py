@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from darknet_files import make_cfg, pack, seeded_arrays
+from formulas import sigmoid, softmax
 from stand_ins import PLAIN, constant_model, darknet_resize, noise
 
 import convlite
@@ -15,14 +16,6 @@ WHOLE = np.array([384, 192])
 
 def uniform(*shape, low=0.0, high=1.0):
     return np.random.default_rng(sum(shape)).uniform(low, high, shape).astype(np.float32)
-
-
-def sigmoid(x):
-    return 1 / (1 + np.exp(-x))
-
-
-def softmax(x):
-    return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
 
 
 def corners(centres, sizes):

@@ -12,17 +12,14 @@ from stand_ins import noise
 
 import convlite
 
+pytestmark = pytest.mark.usefixtures("in_empty_folder")
+
 ODD = '../[red]"\\{0}%s<b>\x1b[2J\x07\r\x9b\u202e\nconvlite: é'
 SHOWN = '../[red]"\\{0}%s<b>\\x1b[2J\\x07\\r\\x9b\\u202e\\nconvlite: é'
 # As the library gives a layer's name: on one line, with the bytes of control characters spelled out.
 LAYER = '../[red]"\\{0}%s<b>\\x1b[2J\\x07\\x0d\\xc2\\x9b\u202e convlite: é'
 # Stands for bytes that are not UTF-8, which protobuf's encoder would refuse.
 PLACEHOLDER, MALFORMED = b"@@@@", b"\xff\xc0\xaf\xe2"
-
-
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def save_model(name, op="Softmax", source=None):

@@ -11,13 +11,10 @@ from stand_ins import noise
 
 import convlite
 
+pytestmark = pytest.mark.usefixtures("in_empty_folder")
+
 CLEAN = Image.fromarray(noise(6, 8, 3)).resize((64, 48), Image.Resampling.NEAREST)
 GREY = CLEAN.convert("L")
-
-
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
