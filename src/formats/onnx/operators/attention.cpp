@@ -80,10 +80,15 @@ Formula attention(NodeSpec& node) {
     const Expr capped = cap > 0 ? (raw / cap).apply(Function::Tanh) * cap : raw;
     const Expr bias = attention_bias(in, reach, raw);
     const Expr masked = bias ? capped + bias.expand(raw.shape()) : capped;
-    Expr weights = softmax(masked.cast(softmax_type.value_or(raw.dtype()))).cast(raw.dtype());
-    if (bias) weights = select(equal(bias.reduce(Reduction::Max, {bias.axis(-1)}), -kInfinity), 0, weights);
-    const Expr y = matmul(weights.cast(value.dtype()), repeat_heads(value, raw.size(1))).cast(raw.dtype());
-    return {in[0].rank() == 3 ? join_heads(y) : y, key, value, std::array{raw, capped, masked, weights}[stage]};
+    const Expr weights = softmax(masked.cast(softmax_type.value_or(raw.dtype()))).cast(raw.dtype());
+    // A query that may see no key gets zeros. Setting them last leaves the two products and the softmax free to fuse.
+    const auto unless_blind = [&](Expr rows) {
+      return bias ? select(equal(bias.reduce(Reduction::Max, {bias.axis(-1)}), -kInfinity), 0, rows) : rows;
+    };
+    const Expr y =
+        unless_blind(matmul(weights.cast(value.dtype()), repeat_heads(value, raw.size(1))).cast(raw.dtype()));
+    return {in[0].rank() == 3 ? join_heads(y) : y, key, value,
+            stage == 3 ? unless_blind(weights) : std::array{raw, capped, masked}[stage]};
   };
 }
 
