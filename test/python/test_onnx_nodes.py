@@ -27,9 +27,10 @@ OUTDATED = re.compile(
 )
 HAS_OUTDATED = tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24)
 
-# The stored tolerance is one unit in float16's last place. A GPU also rounds the scores and the weights to float16,
-# so it is held to that in fp32, and to four units in the model's own precision.
-ROUNDED_THRICE = re.compile(r"attention_.*_fp16")
+# These stored answers are themselves inexact, so such a case is held to the float64 one at the same tolerance. The
+# inverse transforms store 1.9e-7 for zero. The attention tests round to float16 at each step, which uses up to the
+# whole tolerance, and a GPU rounds at other steps.
+INEXACT = {"cpu": re.compile(r"dft_inverse"), "cuda": re.compile(r"dft_inverse|attention_.*_fp16")}
 
 
 @pytest.fixture(scope="module")
@@ -57,33 +58,42 @@ def to_array(value):
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
 
 
-def check(case, device, precision=None, least_rtol=0):
+def in_float64(case, cases):
+    """The outputs of onnx's reference for a case of one node, which an expanded case shares its data with."""
+    from onnx.reference import ReferenceEvaluator
+
+    name = case.name.removesuffix("_expanded")
+    model, ((inputs, _),) = contents(next(each for each in cases if each.name == name))
+    arrays = [x.astype(np.float64) if x.dtype.kind == "f" else x for x in map(to_array, inputs)]
+    return ReferenceEvaluator(model).run(
+        None, {port.name: x for port, x in zip(model.graph.input, arrays, strict=True)}
+    )
+
+
+def check(case, device, exact=None):
     model, data_sets = contents(case)
-    prepared = backend.prepare(model, device.upper(), precision=precision)
+    prepared = backend.prepare(model, device.upper())
     is_disputed = CONTRADICTED.search(case.name) or (HAS_OUTDATED and OUTDATED.search(case.name))
     if any(port.dtype in ("int4", "uint4") for port in prepared.model.inputs):
         raise convlite.UnsupportedError("NumPy cannot hold packed 4-bit elements")
     for inputs, outputs in data_sets:
         feeds = {port.name: to_array(value) for port, value in zip(prepared.model.inputs, inputs, strict=True)}
         stored = open_peer(model).run(None, feeds) if is_disputed else map(to_array, outputs)
-        for actual, expected in zip(prepared.run(feeds), stored, strict=True):
+        for index, (actual, expected) in enumerate(zip(prepared.run(feeds), stored, strict=True)):
             assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
             if expected.dtype.kind in "iub":
                 np.testing.assert_array_equal(actual, expected)
             else:
-                rtol = max(case.rtol, 2**-6 if expected.dtype.name == "bfloat16" else least_rtol)  # As onnx's runner.
-                np.testing.assert_allclose(actual.astype(np.float64), expected.astype(np.float64), rtol, case.atol)
+                rtol = max(case.rtol, 2**-6 if expected.dtype.name == "bfloat16" else 0)  # As onnx's runner.
+                wanted = exact[index] if exact else expected.astype(np.float64)
+                np.testing.assert_allclose(actual.astype(np.float64), wanted, rtol, case.atol)
 
 
 def test_node_tests(cases, device):
     passed, wrong = 0, []
     for case in cases:
         try:
-            if device == "cuda" and ROUNDED_THRICE.search(case.name):
-                check(case, device, precision="fp32")
-                check(case, device, least_rtol=2**-8)
-            else:
-                check(case, device)
+            check(case, device, in_float64(case, cases) if INEXACT[device].search(case.name) else None)
             passed += 1
         except convlite.UnsupportedError:
             pass

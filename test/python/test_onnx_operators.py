@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx_models import Target, one_node, parse, random, targets
+from onnx_models import Target, one_node, open_peer, parse, random, targets
 
 import convlite
 
@@ -37,6 +37,17 @@ OLDER_OPSETS = [
     *(case("Pad", X, pads=[0, 1, 2, 3, 0, 2, 1, 0], mode=mode, opset=9) for mode in ("constant", "reflect", "edge")),
     case("RoiAlign", X, np.float32([[0, 1, 4, 3], [2, 2, 2, 2]]), integers(1, 0), output_width=3, opset=10),
     case("GridSample", X, random(2, 3, 3, 2) * 1.4, mode="bicubic", padding_mode="reflection", opset=16),
+]
+
+WITHDRAWN = [
+    case("Affine", X, alpha=2.0, beta=0.5, opset=8),
+    case("Crop", X, border=[1, 2, 3, 0], opset=8),
+    case("Crop", X, border=[2, 1, 0, 0], scale=[3, 2], opset=8),
+    case("DynamicSlice", X, integers(1, -4), integers(9, -1), integers(1, 3), opset=9),
+    case("ImageScaler", X, scale=0.5, bias=[1.0, -2.0, 0.0, 3.0], opset=7),
+    case("ParametricSoftplus", X, alpha=2.0, beta=3.0, opset=8),
+    case("Scale", X, scale=3.0, opset=8),
+    case("ScaledTanh", X, alpha=2.0, beta=3.0, opset=8),
 ]
 
 CONSTANT_OPERANDS = [
@@ -158,9 +169,65 @@ FUSIONS = [
 ]
 
 
-@pytest.mark.parametrize(("op", "arrays", "options"), OLDER_OPSETS + CONSTANT_OPERANDS + RECURRENT + FUSIONS)
+@pytest.mark.parametrize(
+    ("op", "arrays", "options"), OLDER_OPSETS + WITHDRAWN + CONSTANT_OPERANDS + RECURRENT + FUSIONS
+)
 def test_operator(op, arrays, options, target):
     target.assert_agrees(*one_node(op, *arrays, **options))
+
+
+@pytest.mark.parametrize("length", [None, 4, 9])
+@pytest.mark.parametrize(
+    ("transform", "parts", "attributes"),
+    [
+        (np.fft.fft, 1, {}),
+        (np.fft.fft, 2, {}),
+        (np.fft.ifft, 2, {"inverse": 1}),
+        (np.fft.rfft, 1, {"onesided": 1}),
+        (np.fft.irfft, 2, {"inverse": 1, "onesided": 1}),
+    ],
+)
+def test_fourier_transforms(transform, parts, attributes, length, target):
+    x = random(2, 7, 3, parts)
+    y = transform(x[..., 0] + 1j * x[..., 1] if parts == 2 else x[..., 0], length, 1)
+    expected = np.float32(np.stack([y.real, y.imag], -1) if np.iscomplexobj(y) else y[..., None])
+    for model, inputs in [
+        one_node("DFT", x, length and np.int64(length), opset=17, **attributes),
+        one_node("DFT", x, length and np.int64(length), np.int64(-3), opset=20, **attributes),
+    ]:
+        target.assert_close(target.load(model).run(inputs), [expected])
+
+
+def test_operators_under_other_conventions(target):
+    """ONNX Runtime has no CPU kernels for these, so each is held to its answer for the standard operator."""
+
+    def ours(*arguments, **options):
+        model, inputs = one_node(*arguments, **options)
+        return target.load(model).run(inputs)
+
+    def standard(*arguments, **options):
+        model, inputs = one_node(*arguments, **options)
+        return open_peer(model).run(None, inputs)[0]
+
+    def last(x):
+        return x.transpose(0, 2, 3, 1)
+
+    weight, window = random(6, 2, 3, 2), {"group": 2, "pads": [1, 0, 2, 1], "strides": [2, 1]}
+    y = standard("Conv", X, weight, random(6), **window)
+    target.assert_close(ours("com.microsoft.NhwcConv", last(X), last(weight), random(6), **window), [last(y)])
+
+    affine = random(4), random(4) + 1
+    y = standard("GroupNormalization", X, *affine, num_groups=2)
+    target.assert_close(ours("com.microsoft.GroupNorm", X, *affine, groups=2, activation=0, channels_last=0), [y])
+    silu = y / (1 + np.exp(-y))
+    target.assert_close(ours("com.microsoft.GroupNorm", last(X), *affine, groups=2, activation=1), [last(silu)])
+
+    grid = random(2, 3, 3, 2) * 1.4
+    for number, (mode, padding) in enumerate([("linear", "zeros"), ("nearest", "border"), ("cubic", "reflection")]):
+        y = standard("GridSample", X, grid, mode=mode, padding_mode=padding, align_corners=number % 2)
+        numbers = {"interpolation_mode": number, "padding_mode": number, "align_corners": number % 2}
+        for domain in ("mmcv", "mmdeploy"):
+            target.assert_close(ours(f"{domain}.grid_sampler", X, grid, **numbers), [y])
 
 
 @pytest.mark.parametrize("mode", ["reflect", "edge", "wrap"])

@@ -6,10 +6,10 @@
 namespace convlite::onnx {
 namespace {
 
-constexpr std::array kFamilies{elementwise_rows, reduction_rows,   generator_rows, layout_rows,
-                               indexing_rows,    convolution_rows, pool_rows,      resize_rows,
-                               product_rows,     norm_rows,        einsum_rows,    attention_rows,
-                               recurrent_rows,   detection_rows,   sampling_rows,  quantised_rows};
+constexpr std::array kFamilies{elementwise_rows, reduction_rows, generator_rows, layout_rows,    indexing_rows,
+                               convolution_rows, pool_rows,      resize_rows,    product_rows,   norm_rows,
+                               einsum_rows,      attention_rows, recurrent_rows, detection_rows, sampling_rows,
+                               quantised_rows,   fourier_rows,   withdrawn_rows};
 
 const Row& find_row(std::string_view name) {
   for (const auto family : kFamilies) {

@@ -54,6 +54,13 @@ Formula fused_conv(NodeSpec& node) {
   };
 }
 
+/// The weight's channels come last too.
+Formula channels_last_conv(NodeSpec& node) {
+  return [convolution = import_convolution(node)](const Operands& in) {
+    return convolution(in[0].move_axis(-1, 1), in[1].move_axis(-1, 1), in[2]).move_axis(1, -1);
+  };
+}
+
 Formula conv_transpose(NodeSpec& node) {
   const WindowSpec spec(node);
   const int64_t groups = node.integer("group", 1);
@@ -123,6 +130,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"ConvTranspose", 3, conv_transpose},
     {"DeformConv", 5, deform_conv},
     {"com.microsoft.FusedConv", 4, fused_conv},
+    {"com.microsoft.NhwcConv", 3, channels_last_conv},
     {"mmcv.MMCVDeformConv2d", 4, mmcv_deform_conv<false>},
     {"mmcv.MMCVModulatedDeformConv2d", 5, mmcv_deform_conv<true>},
     {"mmdeploy.MMCVDeformConv2d", 4, mmcv_deform_conv<false>},

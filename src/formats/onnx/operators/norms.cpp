@@ -73,6 +73,15 @@ Formula group_norm(NodeSpec& node) {
   };
 }
 
+Formula fused_group_norm(NodeSpec& node) {
+  const int channels = node.flag("channels_last", true) ? -1 : 1;
+  const bool has_silu = node.flag("activation");
+  return [=, norm = read_norm(node), groups = node.integer("groups")](const Operands& in) {
+    const Expr y = normalise_groups(norm, in[0].move_axis(channels, 1), groups, in[1], in[2]);
+    return (has_silu ? y.apply(Function::Silu) : y).move_axis(1, channels);
+  };
+}
+
 Formula instance_norm(NodeSpec& node) {
   return [norm = read_norm(node)](const Operands& in) {
     return normalise_groups(norm, in[0], in[0].size(1), in[1], in[2]);
@@ -137,6 +146,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"MeanVarianceNormalization", 1, mean_variance_norm},
     {"RMSNormalization", 2, rms_norm},
     {"SimplifiedLayerNormalization", 2, rms_norm},
+    {"com.microsoft.GroupNorm", 3, fused_group_norm},
     {"com.microsoft.SkipLayerNormalization", 5, skip_layer_norm<true>},
     {"com.microsoft.SkipSimplifiedLayerNormalization", 4, skip_layer_norm<false>},
 });

@@ -48,17 +48,31 @@ Expr sample_volume(const ops::GridSample& op, Expr x, Expr grid) {
   return sum.split(2, grid.shape().sub(1, 4));
 }
 
-Formula grid_sample(NodeSpec& node) {
-  constexpr std::array kModes{Mode::Linear, Mode::Linear, Mode::Nearest, Mode::Cubic, Mode::Cubic};
-  const ops::GridSample op{kModes[node.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"})],
-                           ops::GridSample::Padding(node.choice("padding_mode", {"zeros", "border", "reflection"})),
-                           node.flag("align_corners")};
+Formula sampler(const ops::GridSample& op) {
   return [=](const Operands& in) {
     const Expr grid = in[1].widened().cast(DType::F32);
     if (in[0].rank() == 5) return sample_volume(op, in[0], grid);
     if (in[0].rank() != 4) fail(ErrorCode::Unsupported, "only two and three dimensions are supported");
     return make(op, {in[0], grid});
   };
+}
+
+Formula grid_sample(NodeSpec& node) {
+  constexpr std::array kModes{Mode::Linear, Mode::Linear, Mode::Nearest, Mode::Cubic, Mode::Cubic};
+  return sampler({kModes[node.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"})],
+                  ops::GridSample::Padding(node.choice("padding_mode", {"zeros", "border", "reflection"})),
+                  node.flag("align_corners")});
+}
+
+/// MMCV's and MMDeploy's operator has PyTorch's numbers for the modes.
+Formula mmcv_grid_sampler(NodeSpec& node) {
+  const auto among_three = [&](std::string_view name) {
+    const int64_t number = node.integer(name, 0);
+    require(number >= 0 && number <= 2, name, " is ", number, ", but must be 0, 1 or 2");
+    return number;
+  };
+  return sampler({std::array{Mode::Linear, Mode::Nearest, Mode::Cubic}[among_three("interpolation_mode")],
+                  ops::GridSample::Padding(among_three("padding_mode")), node.flag("align_corners")});
 }
 
 Formula roi_align(NodeSpec& node) {
@@ -78,6 +92,8 @@ constexpr auto kRows = std::to_array<Row>({
     {"GridSample", 2, grid_sample},
     {"RoiAlign", 3, roi_align},
     {"com.microsoft.GridSample", 2, grid_sample},
+    {"mmcv.grid_sampler", 2, mmcv_grid_sampler},
+    {"mmdeploy.grid_sampler", 2, mmcv_grid_sampler},
 });
 
 }  // namespace

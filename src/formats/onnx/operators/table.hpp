@@ -37,6 +37,8 @@ Rows recurrent_rows();
 Rows detection_rows();
 Rows sampling_rows();
 Rows quantised_rows();
+Rows fourier_rows();
+Rows withdrawn_rows();
 
 /// Runs the importer of operator `name` on a node, which may be another operator's.
 Formula formula_of(std::string_view name, NodeSpec& node);
