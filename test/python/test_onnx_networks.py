@@ -50,7 +50,11 @@ def test_quantised_model_is_as_accurate_as_on_onnx_runtime(device, data):
 
 
 @pytest.fixture(
-    scope="module", params=["resnet50", "resnet18", "mobilenet_v2", "yolov4", "yolov4-tiny", "centernet_dcn"]
+    scope="module",
+    params=[
+        *("resnet50", "resnet18", "mobilenet_v2", "efficientnet_b0", "convnext_tiny", "vit_b_16"),
+        *("yolov4", "yolov4-tiny", "centernet_dcn"),
+    ],
 )
 def seeded(request, torch):
     """A network's file, three pictures, and PyTorch's outputs for them in float64."""
