@@ -26,13 +26,14 @@ Tensor wrap_tensor(const TensorType& type, const std::optional<Shape>& strides, 
   // A tensor without an address stands for an absent one, so an empty one gets an address that nothing reads.
   alignas(kAllocationAlignment) static char nowhere;
   const bool empty = type.shape.count() == 0;
-  const Layout layout = strides && !empty ? Layout{type, *strides} : Layout::row_major(type);
-  if (empty) return {layout, &nowhere, nullptr, place};
+  Tensor tensor{
+      {type, strides && !empty ? *strides : row_major_strides(type.shape)}, empty ? &nowhere : data, nullptr, place};
+  if (empty) return tensor;
   require(data != nullptr, "the data of ", type, " is null");
-  check_reach(layout);
-  const int64_t needed = layout.extent().end;
+  check_reach(tensor);
+  const int64_t needed = tensor.extent().end;
   require(size_t(needed) <= bytes, type, " needs ", needed, " bytes, but its buffer has ", bytes);
-  return {layout, data, nullptr, place};
+  return tensor;
 }
 
 bool ranges_meet(const Tensor& a, const Tensor& b) {

@@ -12,7 +12,6 @@
 #include "lite/plan.hpp"
 #include "lite/recent.hpp"
 #include "lite/stream_key.hpp"
-#include "lite/tensors.hpp"
 #include "ops/views.hpp"
 
 namespace convlite::kernels {
@@ -25,9 +24,28 @@ constexpr size_t kStreamsKept = 16;
 constexpr size_t kSpareHostBytes = size_t{256} << 20;
 constexpr size_t kSpareDeviceBytes = size_t{1} << 30;
 
-bool is_same_view(const Tensor& a, const Tensor& b) {
-  return a.data == b.data && TensorType(a) == TensorType(b) && lie_alike(a, b);
-}
+/// Where an argument may not lie, in bytes from `out`. Calls that share a plan differ only in their addresses.
+class Clearance {
+ public:
+  Clearance() = default;
+  Clearance(const Layout& argument, const Layout& out, bool in_place)
+      : may_coincide_(in_place && TensorType(argument) == TensorType(out)) {
+    for (int axis = 0; may_coincide_ && axis < out.shape.rank(); ++axis)
+      may_coincide_ = out.shape[axis] == 1 || argument.strides[axis] == out.strides[axis];
+    const Layout::Extent read = argument.extent();
+    const Layout::Extent written = out.extent();
+    if (read.size() > 0 && written.size() > 0) forbidden_ = {written.begin - read.end, written.end - read.begin};
+  }
+
+  bool allows(const void* argument, const void* out) const {
+    const auto distance = int64_t(reinterpret_cast<uintptr_t>(argument) - reinterpret_cast<uintptr_t>(out));
+    return distance <= forbidden_.begin || distance >= forbidden_.end || (distance == 0 && may_coincide_);
+  }
+
+ private:
+  bool may_coincide_ = false;
+  Layout::Extent forbidden_;  // Without its ends.
+};
 
 /// True if each stride steps past all the smaller ones, which is how slices and transposes of an array lie.
 bool has_distinct_elements(const Layout& layout) {
@@ -97,10 +115,11 @@ Expr scaled(Expr x, double alpha) {
 
 struct Call::Entry {
   std::string_view function;
-  Key key;
+  std::vector<int64_t> key;
   std::array<std::optional<External>, kMostArguments + 1> operands;  // Then `out`.
   std::shared_ptr<const Plan> plan = {};
   Layout result = {};
+  std::array<Clearance, kMostArguments> clearances = {};
   std::mutex busy = {};
   std::unique_ptr<Executor> executor = {};  // For whoever holds `busy`.
 };
@@ -173,15 +192,12 @@ Place Call::check(const Tensor& out) const {
   const Place place = count_ > 0 ? tensors_[0]->place : out.place;
   const auto check_memory = [&](const Tensor& tensor, std::string_view name) {
     require(tensor.place == place, name, " is on ", tensor.place, ", but ", names_[0], " is on ", place);
-    require(reinterpret_cast<uintptr_t>(tensor.data) % byte_size(tensor.dtype) == 0, name, " is not aligned to its ",
-            tensor.dtype, " elements");
+    require((reinterpret_cast<uintptr_t>(tensor.data) & (byte_size(tensor.dtype) - 1)) == 0, name,
+            " is not aligned to its ", tensor.dtype, " elements");
   };
   if (out) check_memory(out, "out");
   for (size_t i = 0; i < count_; ++i) {
-    const Tensor& tensor = *tensors_[i];
-    if (!tensor) continue;
-    check_memory(tensor, names_[i]);
-    require(!out || (in_place_ && is_same_view(tensor, out)) || !ranges_meet(tensor, out), "out overlaps ", names_[i]);
+    if (*tensors_[i]) check_memory(*tensors_[i], names_[i]);
   }
   return place;
 }
@@ -190,13 +206,14 @@ bool Call::matches(const Entry& entry, const Tensor& out) const {
   const auto same = [](const std::optional<External>& known, const Tensor& tensor) {
     return tensor ? known == External::of(tensor) : !known;
   };
-  bool equal = entry.function == function_ && entry.key == key_ && same(entry.operands.back(), out);
+  bool equal = entry.function == function_ && std::ranges::equal(entry.key, std::span(key_).first(key_size_)) &&
+               same(entry.operands.back(), out);
   for (size_t i = 0; equal && i < count_; ++i) equal = same(entry.operands[i], *tensors_[i]);
   return equal;
 }
 
 std::shared_ptr<Call::Entry> Call::plan(const Station& station, const Tensor& out, const Formula& formula) const {
-  auto entry = std::make_shared<Entry>(function_, key_);
+  auto entry = std::make_shared<Entry>(function_, std::vector(key_.begin(), key_.begin() + key_size_));
   Signature signature;
   Network network;
   Layer layer{std::string(function_), "", {}, {network.add_slot()}, {}};
@@ -236,6 +253,9 @@ std::shared_ptr<Call::Entry> Call::plan(const Station& station, const Tensor& ou
     require(TensorType(out) == type, "out is ", TensorType(out), ", but the result is ", type);
     require(has_distinct_elements(out), "out has strides ", out.strides, ", with which its elements may overlap");
     entry->operands.back() = External::of(out);
+    for (size_t i = 0; i < count_; ++i) {
+      if (*tensors_[i]) entry->clearances[i] = {*tensors_[i], out, in_place_};
+    }
   }
   const External memory = entry->operands.back().value_or(External{entry->result});
   signature.outputs = {{before_views(trial, result, memory).second, memory.alignment}};
@@ -260,9 +280,12 @@ void Call::launch(Target target, const Formula& formula) const {
     entry = plan(station, target.out, formula);
     if (!captured) station.remember(entry);
   }
+  for (size_t i = 0; i < count_; ++i)
+    require(entry->clearances[i].allows(tensors_[i]->data, target.out.data), "out overlaps ", names_[i]);
 
   const Program& program = entry->plan->program;
-  const std::shared_ptr<Allocator> memory = captured ? station.options.allocator : station.pool(stream);
+  std::shared_ptr<Allocator> memory;
+  if (program.arena_bytes > 0 || !target.out) memory = captured ? station.options.allocator : station.pool(stream);
   const std::shared_ptr<void> arena = program.arena_bytes > 0 ? memory->allocate(program.arena_bytes) : nullptr;
   Tensor made;
   if (!target.out) {

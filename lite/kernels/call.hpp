@@ -106,7 +106,7 @@ class Call {
   size_t count_ = 0;
   std::array<std::string_view, kMostArguments> names_;
   std::array<const Tensor*, kMostArguments> tensors_{};
-  Key key_{};
+  Key key_;  // Only the first `key_size_` are set.
   size_t key_size_ = 0;
   double beta_ = 0;
   bool in_place_ = false;

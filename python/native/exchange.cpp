@@ -143,9 +143,10 @@ const dlpack::ExchangeApi* find_exchange_api(py::handle type) {
 }
 
 /// DLPack lets a consumer remember a type's functions. The last type is kept alive, so that no other takes its address.
+py::handle last_type;
+const dlpack::ExchangeApi* last_api = nullptr;
+
 const dlpack::ExchangeApi* exchange_api(py::handle object) {
-  static py::handle last_type;
-  static const dlpack::ExchangeApi* last_api = nullptr;
   const py::handle type = py::type::handle_of(object);
   if (type.is(last_type)) return last_api;
   const dlpack::ExchangeApi* const api = last_api = find_exchange_api(type);
@@ -153,11 +154,18 @@ const dlpack::ExchangeApi* exchange_api(py::handle object) {
   return api;
 }
 
+/// A view does not say whether its tensor is read-only, but PyTorch's never are.
+bool is_pytorchs(py::handle object) {
+  const PyTypeObject* base = Py_TYPE(object.ptr())->tp_base;
+  return base != nullptr && std::string_view(base->tp_name) == "torch._C.TensorBase";
+}
+
 Tensor export_through(const dlpack::ExchangeApi& api, py::handle object, std::string_view name, Hold hold) {
-  if (hold == Hold::Borrowed && api.view_tensor != nullptr) {
+  const bool is_written = hold == Hold::BorrowedToWrite;
+  if (hold != Hold::Owned && api.view_tensor != nullptr && (!is_written || is_pytorchs(object))) {
     dlpack::Tensor view{};
     if (api.view_tensor(object.ptr(), &view) != 0) throw py::error_already_set();
-    return {wrap(view, 0, name, nullptr, nullptr), nullptr, true};
+    return {wrap(view, 0, name, nullptr, nullptr), nullptr, !is_written};
   }
   dlpack::Versioned* managed = nullptr;
   if (api.export_tensor(object.ptr(), &managed) != 0) throw py::error_already_set();
@@ -244,6 +252,8 @@ bool is_own_tensor(py::handle object) {
 }  // namespace
 
 Tensor import_tensor(py::handle object, std::string_view name, Hold hold) {
+  if (py::type::handle_of(object).is(last_type) && last_api != nullptr)
+    return import_through(*last_api, object, name, hold);
   if (is_array(object) || is_numpy_scalar(object)) {
     return import_array(py::array(py::reinterpret_borrow<py::object>(object)), name);
   }
@@ -330,7 +340,8 @@ Exchange::~Exchange() {
 cvl::Tensor Exchange::take(py::handle object, std::string_view name, bool written, Hold hold) {
   Tensor tensor = import_tensor(object, name, hold);
   if (written && tensor.read_only) refuse_tensor(name, "is read-only");
-  only_numpy_ = only_numpy_ && (is_array(object) || is_numpy_scalar(object));
+  only_numpy_ =
+      only_numpy_ && !py::type::handle_of(object).is(last_type) && (is_array(object) || is_numpy_scalar(object));
   const cvl_device device = tensor.handle.device();
   if (device != CVL_DEVICE_CPU && !stream_) stream_ = tensor.stream;
   if (device != CVL_DEVICE_CPU && tensor.stream != stream()) {

@@ -12,8 +12,8 @@ struct Tensor {
   bool read_only = false;
 };
 
-/// A borrowed view is cheaper. It may be read-only, and is good only while the caller holds the object.
-enum class Hold : uint8_t { Owned, Borrowed };
+/// A borrowed view is cheaper, and is good only while the caller holds the object. `Borrowed` may make it read-only.
+enum class Hold : uint8_t { Owned, Borrowed, BorrowedToWrite };
 
 /// A view of a NumPy array, a `convlite.Tensor` or any DLPack tensor. `name` is for errors.
 Tensor import_tensor(py::handle object, std::string_view name, Hold hold = Hold::Owned);
@@ -53,7 +53,9 @@ class Exchange {
     return take(object, name, false, hold);
   }
   /// Refuses a read-only tensor.
-  cvl::Tensor write(py::handle object, std::string_view name) { return take(object, name, true, Hold::Owned); }
+  cvl::Tensor write(py::handle object, std::string_view name, Hold hold = Hold::Owned) {
+    return take(object, name, true, hold);
+  }
   /// Good once all tensors are taken.
   cvl_stream stream() const { return stream_.value_or(nullptr); }
   /// A NumPy array if nothing else was taken, else a `convlite.Tensor`.

@@ -9,14 +9,14 @@ namespace {
 /// The tensors of one call, which are read under the next of its names.
 class Arguments {
  public:
-  explicit Arguments(const std::vector<const char*>& names) : name_(names.begin()) {}
+  explicit Arguments(const std::vector<std::string_view>& names) : name_(names.begin()) {}
 
   Exchange exchange;
 
   template <class Parameter, class Given>
   auto convert(const Given& given) {
     if constexpr (std::is_same_v<Parameter, const cvl_tensor*>) {
-      const char* name = *name_++;
+      const std::string_view name = *name_++;
       return (tensors_.at(count_++) = given.is_none() ? cvl::Tensor() : exchange.read(given, name, Hold::Borrowed))
           .get();
     } else if constexpr (std::is_pointer_v<Parameter>) {
@@ -26,8 +26,17 @@ class Arguments {
     }
   }
 
+  /// Whether the call will be over sooner than another thread could use the GIL.
+  bool are_tiny(const cvl::Tensor& out) const {
+    const auto is_tiny = [](const cvl::Tensor& tensor) {
+      constexpr int64_t kMostElements = 1024;
+      return !tensor || (tensor.device() == CVL_DEVICE_CPU && cvl_tensor_count(tensor.get()) <= kMostElements);
+    };
+    return out && is_tiny(out) && std::all_of(tensors_.begin(), tensors_.begin() + count_, is_tiny);
+  }
+
  private:
-  std::vector<const char*>::const_iterator name_;
+  std::vector<std::string_view>::const_iterator name_;
   std::array<cvl::Tensor, 5> tensors_;
   size_t count_ = 0;
 };
@@ -40,15 +49,18 @@ using Given = std::conditional_t<std::is_same_v<Parameter, const cvl_tensor*>, p
 /// Binds a C function whose last two parameters are `out` and the stream.
 template <class... Parameters>
 void bind(py::module_& module, const char* name, cvl_status (*function)(Parameters...),
-          const std::vector<const char*>& tensor_names) {
+          const std::vector<std::string_view>& tensor_names) {
   using All = std::tuple<Parameters...>;
   [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
     module.def(name, [=](Given<std::tuple_element_t<kIndex, All>>... given, py::handle out) -> py::object {
       Arguments arguments(tensor_names);
       const std::tuple converted{arguments.convert<std::tuple_element_t<kIndex, All>>(given)...};
-      cvl::Tensor target = out.is_none() ? cvl::Tensor() : arguments.exchange.write(out, "out");
+      cvl::Tensor target = out.is_none() ? cvl::Tensor() : arguments.exchange.write(out, "out", Hold::BorrowedToWrite);
       cvl_tensor* result = target.get();
-      unlocked([&] { cvl::check(function(std::get<kIndex>(converted)..., &result, arguments.exchange.stream())); });
+      const auto call = [&] {
+        cvl::check(function(std::get<kIndex>(converted)..., &result, arguments.exchange.stream()));
+      };
+      arguments.are_tiny(target) ? call() : unlocked(call);
       return target ? py::reinterpret_borrow<py::object>(out) : arguments.exchange.give(cvl::Tensor(result));
     });
   }(std::make_index_sequence<sizeof...(Parameters) - 2>{});

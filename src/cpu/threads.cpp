@@ -284,6 +284,7 @@ int Team::threads_for(double cycles) const {
 int64_t Team::part_count(int64_t count, int64_t cycles) const {
   constexpr double kPartCycles = 20000;
   constexpr double kMostPartsEach = 16;
+  if (count <= 1) return count;
   const double total = double(count) * double(cycles);
   const int threads = threads_for(total);
   const auto each = int64_t(std::clamp(total / threads / kPartCycles, 1.0, kMostPartsEach));

@@ -1,5 +1,6 @@
 #include "graph/layout.hpp"
 
+#include <bit>
 #include <numeric>
 #include <utility>
 
@@ -291,7 +292,7 @@ class LayoutPass {
 }  // namespace
 
 External External::of(const Tensor& tensor) {
-  return {tensor, int(std::gcd<uintptr_t>(reinterpret_cast<uintptr_t>(tensor.data), kVectorAlignment))};
+  return {tensor, 1 << std::countr_zero(reinterpret_cast<uintptr_t>(tensor.data) | kVectorAlignment)};
 }
 
 Problem problem_of(const Graph& graph, const Node& node) {
