@@ -1,5 +1,7 @@
 // The three passes of convolutions and of locally connected layers, and deformable convolution.
+#include <cmath>
 #include "core/axes.hpp"
+
 #include "graph/taps.hpp"
 #include "lite/kernels/kernels.hpp"
 #include "ops/columns.hpp"
@@ -117,6 +119,44 @@ void check_channels(Expr x, Expr w, int64_t groups) {
           " in each of ", groups, " groups");
 }
 
+/// The checked operands of a convolution's input gradient, and two ways to it.
+struct InputGradient {
+  InputGradient(const Scope& scope, Size input, const Convolution& conv)
+      : layer(scope, conv),
+        gradient(layer.results(0)),
+        filters(layer.filters(1, 4)),
+        window(layer.window_of(filters)),
+        groups(conv.groups),
+        pictures{gradient.size(0), filters.size(1) * groups, input.height, input.width} {
+    check_filters(filters, gradient);
+    check_gradient(gradient, pictures, window);
+  }
+
+  bool is_empty() const { return pictures.count() == 0 || gradient.count() == 0; }
+
+  Expr transposed(double alpha) const {
+    ops::Window exact = window;
+    exact.y.pad_end = window.y.source(gradient.size(2) - 1, window.y.size - 1) + 1 - pictures[2];
+    exact.x.pad_end = window.x.source(gradient.size(3) - 1, window.x.size - 1) + 1 - pictures[3];
+    return convolve({ops::Conv::Kind::Transposed, exact, groups}, gradient, filters, {}, alpha);
+  }
+
+  /// This needs room for every tap of every window.
+  Expr by_taps(double alpha) const {
+    const Expr taps =
+        make(ops::Contract{1, 1, float(alpha)}, {layer.grouped(filters, 0, "filters of w").move_axis(1, 4),
+                                                 layer.grouped(gradient, 1, "channels of dy").move_axis(0, 2)});
+    return make(ops::Fold{window, pictures[2], pictures[3]}, {taps.merge(0, 2).move_axis(3, 0)});
+  }
+
+  Layer layer;
+  Expr gradient;
+  Expr filters;
+  ops::Window window;
+  int64_t groups;
+  Shape pictures;
+};
+
 Expr filter_gradient(const Scope& scope, const ops::FilterGradient& op, Expr x, Expr dy) {
   const Expr whole = make(op, {x, dy});
   return !scope.on_host || scope.has_kernel_for(whole) ? whole : as_contraction(op, x, dy);
@@ -193,22 +233,26 @@ void conv2d(const Tensor& x, const Tensor& w, const Tensor& bias, const Convolut
 
 void conv2d_grad_input(const Tensor& dy, const Tensor& w, Size input, const Convolution& conv, Scaling scaling,
                        Target target) {
+  // The CPU makes most strided gradients dense by filling the filters up with zeros, which only finite numbers ignore.
+  Tensor witness;
+  if (dy.place.is_host() && (conv.window.y.stride > 1 || conv.window.x.stride > 1)) {
+    Call("conv2d_grad_input", {{"dy", dy}, {"w", w}})
+        .keyed(true, input, conv)
+        .run({witness, nullptr}, [&](const Scope& scope) {
+          const InputGradient pass(scope, input, conv);
+          return pass.is_empty() || scope.has_kernel_for(pass.transposed(1))
+                     ? build::full(scope.graph, {DType::F32, {}}, 0)
+                     : pass.gradient.reduce(ops::Reduce::Kind::Sum, {0, 1, 2, 3});
+        });
+  }
+  const bool by_taps = witness && !std::isfinite(witness.real(0));
   Call call("conv2d_grad_input", {{"dy", dy}, {"w", w}});
   if (conv.order == Order::Nchw) call.following_layout();
-  call.keyed(input, conv, scaling).accumulating(scaling.beta).run(target, [&](const Scope& scope) {
-    const Layer layer(scope, conv);
-    const Expr gradient = layer.results(0);
-    const Expr filters = layer.filters(1, 4);
-    ops::Window window = layer.window_of(filters);
-    const Shape pictures{gradient.size(0), filters.size(1) * conv.groups, input.height, input.width};
-    check_filters(filters, gradient);
-    check_gradient(gradient, pictures, window);
-    if (pictures.count() == 0 || gradient.count() == 0)
-      return layer.as_pictures(build::full(scope.graph, {gradient.dtype(), pictures}, 0));
-    window.y.pad_end = window.y.source(gradient.size(2) - 1, window.y.size - 1) + 1 - input.height;
-    window.x.pad_end = window.x.source(gradient.size(3) - 1, window.x.size - 1) + 1 - input.width;
-    return layer.as_pictures(
-        convolve({ops::Conv::Kind::Transposed, window, conv.groups}, gradient, filters, {}, scaling.alpha));
+  call.keyed(false, input, conv, scaling, by_taps).accumulating(scaling.beta).run(target, [&](const Scope& scope) {
+    const InputGradient pass(scope, input, conv);
+    if (pass.is_empty())
+      return pass.layer.as_pictures(build::full(scope.graph, {pass.gradient.dtype(), pass.pictures}, 0));
+    return pass.layer.as_pictures(by_taps ? pass.by_taps(scaling.alpha) : pass.transposed(scaling.alpha));
   });
 }
 
