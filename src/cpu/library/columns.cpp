@@ -104,6 +104,88 @@ class Folding {
   decltype(&merge<float>) merge_ = nullptr;
 };
 
+/// For planes of floats whose windows are one pixel apart along a row. Each output row sums its taps' rows in one pass.
+class RowFolding {
+ public:
+  RowFolding(const Problem& problem, Workshop& workshop)
+      : machine_(machine_of(workshop)),
+        op_(*problem.op.as<ops::Fold>()),
+        taps_(problem.input(ops::Fold::kTaps)),
+        out_(problem.output()),
+        middle_(middle_of(problem)) {
+    const ops::Window& window = op_.window;
+    for (int64_t v = 0; v < window.x.size; ++v)
+      lefts_.push_back(window.x.source(0, op_.flip ? window.x.size - 1 - v : v));
+    for (int64_t y = 0; y < op_.height; ++y, starts_.push_back(int64_t(sources_.size()))) {
+      for (int64_t u = 0; u < window.y.size; ++u) {
+        const Range row = windows_into(window.y, op_.flip ? window.y.size - 1 - u : u, {y, y + 1}, taps_.shape[4]);
+        for (int64_t v = 0; v < window.x.size && row.size() > 0; ++v)
+          sources_.push_back({offset_of({0, 0, u, v, row.begin}, taps_.strides) - lefts_[v], 1});
+      }
+    }
+  }
+
+  static bool suits(const Problem& problem) {
+    const Operand& taps = problem.input(ops::Fold::kTaps);
+    const Operand& out = problem.output();
+    return is_f32(out) && !problem.input(ops::Fold::kStart) && problem.op.as<ops::Fold>()->window.x.stride == 1 &&
+           taps.shape.count() > 0 && taps.strides[5] == 1 && out.strides[3] == 1 &&
+           4 * middle_of(problem).size() > 3 * out.shape[3];
+  }
+
+  void operator()(const Call& call) const {
+    const int64_t height = op_.height;
+    const int64_t cycles = op_.width * (1 + op_.window.taps()) / 4;
+    machine_.team.for_ranges(out_.shape.sub(0, 3).count(), cycles, [&](int64_t begin, int64_t end, int) {
+      for (int64_t plane = begin / height; plane * height < end; ++plane) {
+        const Shape at = index_at(out_.shape.sub(0, 2), plane);
+        const float* taps = call.input<float>(ops::Fold::kTaps) + offset_of(at, taps_.strides);
+        const Sink rows{call.output<float>() + offset_of(at, out_.strides), out_.strides[2]};
+        for (int64_t y = std::max<int64_t>(begin - plane * height, 0); y < std::min(height, end - plane * height); ++y)
+          fold_row(taps, y, rows.from(y).data);
+      }
+    });
+  }
+
+  static size_t scratch_bytes() { return 0; }
+  static std::string detail() { return "one pass"; }
+
+ private:
+  /// The output columns that every tap of a window's row reaches.
+  static Range middle_of(const Problem& problem) {
+    const ops::Fold& op = *problem.op.as<ops::Fold>();
+    const int64_t windows = problem.input(ops::Fold::kTaps).shape[5];
+    return {std::max<int64_t>(op.window.x.source(0, op.window.x.size - 1), 0),
+            std::min(op.window.x.source(windows, 0), op.width)};
+  }
+
+  void fold_row(const float* taps, int64_t y, float* out) const {
+    machine_.simd.blend(Fold::Sum, taps + middle_.begin, {sources_.data(), &starts_[y]}, {out + middle_.begin},
+                        {1, middle_.size()});
+    for (const Range edge : {Range{0, middle_.begin}, Range{middle_.end, op_.width}}) {
+      for (int64_t x = edge.begin; x < edge.end; ++x) {
+        float sum = 0;
+        for (int64_t i = starts_[y]; i < starts_[y + 1];) {
+          for (const int64_t left : lefts_) {
+            if (x >= left && x < left + taps_.shape[5]) sum += taps[sources_[i].offset + x];
+            ++i;
+          }
+        }
+        out[x] = sum;
+      }
+    }
+  }
+
+  Machine machine_;
+  ops::Fold op_;
+  Layout taps_;
+  Layout out_;
+  Range middle_;
+  std::vector<int64_t> lefts_;  // For each tap of a window's row, the output column of the first window.
+  std::vector<Tap> sources_;    // For each output row, where the taps of its column 0 would lie.
+  std::vector<int64_t> starts_{0};
+};
+
 /// A task finds the corners for one tap of a row of windows, and then reads them from each channel of its group.
 class Deforming {
  public:
@@ -194,7 +276,11 @@ const Kernel kFoldKernel{
           return problem.op.as<ops::Fold>() != nullptr && !is_half(problem.output().dtype);
         },
     .format = nullptr,
-    .prepare = [](const Problem& problem, Workshop& workshop) { return launch<Folding>(problem, workshop); },
+    .prepare =
+        [](const Problem& problem, Workshop& workshop) {
+          return RowFolding::suits(problem) ? launch<RowFolding>(problem, workshop)
+                                            : launch<Folding>(problem, workshop);
+        },
 };
 
 const Kernel kDeformedTapsKernel{

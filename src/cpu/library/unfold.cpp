@@ -25,9 +25,12 @@ void unfold_tap(const Routines& simd, const ops::Window& window, const Image& in
     const Extent whole{std::min(band, rows.size() - row), width};
     const bool stages = streams && width <= Staged::kCapacity;
     const Sink to = stages ? staged.buffer(whole) : out.from(rows.begin + row);
-    const bool is_one_run = step == 1 && from.pitch == width;
-    simd.copy(from.from(row), step, to.from(0, columns.begin),
-              is_one_run ? Extent{1, (whole.rows - 1) * width + columns.size()} : Extent{whole.rows, columns.size()});
+    if (step == 1 && from.pitch == width) {
+      // The C library's copy of a long run writes whole lines without first fetching them.
+      std::copy_n(from.from(row).data, (whole.rows - 1) * width + columns.size(), to.data + columns.begin);
+    } else {
+      simd.copy(from.from(row), step, to.from(0, columns.begin), {whole.rows, columns.size()});
+    }
     for (const Range edge : {Range{0, columns.begin}, Range{columns.end, width}}) {
       for (int64_t x = edge.begin; x < edge.end; ++x) {
         for (int64_t y = 0; y < whole.rows; ++y) to.data[y * width + x] = 0;

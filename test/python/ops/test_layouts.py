@@ -77,24 +77,8 @@ def test_relayout_there_and_back(run, rng, source, target, numbers):
 
 def test_grouped_example(run):
     x = np.arange(1, 13, dtype=np.int8).reshape(1, 6, 1, 2)
-    assert run.relayout(x, "nchw", "nchw4", groups=2).ravel().tolist() == [
-        1,
-        3,
-        5,
-        0,
-        2,
-        4,
-        6,
-        0,
-        7,
-        9,
-        11,
-        0,
-        8,
-        10,
-        12,
-        0,
-    ]
+    expected = [1, 3, 5, 0, 2, 4, 6, 0, 7, 9, 11, 0, 8, 10, 12, 0]
+    assert run.relayout(x, "nchw", "nchw4", groups=2).ravel().tolist() == expected
     assert run.relayout(x, "nchw", "nchw4").ravel().tolist() == [1, 3, 5, 7, 2, 4, 6, 8, 9, 11, 0, 0, 10, 12, 0, 0]
 
 
@@ -190,6 +174,15 @@ def test_col2im_adds_in_order_on_any_grid(run, rng, number, flip):
         columns, start = some((*front, 3, 3, 2, 4, 5)), some((*front, 3, *size))
         actual = run.col2im(columns, size, (3, 2), dilation, padding, stride, flip=flip, out=start, beta=1)
         np.testing.assert_array_equal(actual, folded(columns, start, stride, padding, dilation, flip), strict=True)
+
+
+@pytest.mark.parametrize("flip", [False, True])
+@pytest.mark.parametrize(("padding", "dilation", "windows"), [(1, 1, 70), (0, 2, 66), (3, 1, 40)])
+def test_col2im_of_long_rows(run, rng, flip, padding, dilation, windows):
+    size = (7, 2 * dilation + windows - padding)
+    columns = rng.uniform(0, 120, (2, 3, 2, 3, 5, windows)).astype(np.float32)
+    expected = folded(columns, np.zeros((2, 3, *size), np.float32), 1, padding, dilation, flip)
+    np.testing.assert_array_equal(run.col2im(columns, size, (2, 3), dilation, padding, flip=flip), expected)
 
 
 def test_col2im_takes_what_im2col_gives(run, rng):
