@@ -55,12 +55,13 @@ void gather_transposed(const Routines& simd, const Block& from, Sink to, Extent 
 
 }  // namespace
 
-bool streams_output(const Problem& problem, const Workshop& workshop) {
+bool streams_output(const Problem& problem, const Workshop& workshop, int element_bytes) {
   const Operand& out = problem.output();
-  if (byte_size(out.dtype) != sizeof(float) || out.alignment % sizeof(float) != 0) return false;
+  if (byte_size(out.dtype) != element_bytes || out.alignment % element_bytes != 0) return false;
   // Systems report the shared caches of a whole socket, of which a few cores get about this much at best.
   constexpr int64_t kMostCachedBytes = int64_t{32} << 20;
-  const bool is_large = byte_size(out.dtype, out.shape.count()) > kMostCachedBytes;
+  // A narrower result is pushed out by the floats that it is made of.
+  const bool is_large = byte_size(DType::F32, out.shape.count()) > kMostCachedBytes;
   return is_large == (workshop.choose(2) == 0);
 }
 
@@ -115,7 +116,7 @@ void scatter(const Routines& simd, Source from, const Block& to, Extent extent) 
     if (to.step == 1) return simd.to_bools(from, {to.row<uint8_t>(0), to.pitch}, extent);
     return scatter_scalars<uint8_t>(from, to, extent, [](float value) { return value != 0; });
   }
-  if (to.step == 1) return simd.narrow(to.dtype, from, {to.row<uint16_t>(0), to.pitch}, extent);
+  if (to.step == 1) return simd.narrow(to.dtype, from, {to.row<uint16_t>(0), to.pitch}, extent, false);
   scatter_scalars<uint16_t>(from, to, extent, to.dtype == DType::F16 ? float_to_f16 : float_to_bf16);
 }
 

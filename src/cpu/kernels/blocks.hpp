@@ -38,7 +38,7 @@ void gather(const Routines& simd, const Block& from, Sink to, Extent extent);
 void scatter(const Routines& simd, Source from, const Block& to, Extent extent);
 
 /// Whether to write the output with `Routines::stream`: it would not stay in any cache, and need not be fetched.
-bool streams_output(const Problem& problem, const Workshop& workshop);
+bool streams_output(const Problem& problem, const Workshop& workshop, int element_bytes = sizeof(float));
 
 /// A block's float32 rows: its own memory where that will do, and otherwise a buffer on the stack.
 class Staged {

@@ -64,6 +64,17 @@ void cast_block(const Routines& simd, const Blocks& blocks, Extent extent) {
   staged.flush(simd, blocks[0], extent);
 }
 
+Launch prepare_cast(const Problem& problem, Workshop& workshop) {
+  const bool streams = is_half(problem.output().dtype) && streams_output(problem, workshop, sizeof(uint16_t));
+  const auto body = [streams](const Routines& simd, const Blocks& blocks, Extent extent) {
+    const Block& to = blocks[0];
+    if (!streams || to.step != 1) return cast_block(simd, blocks, extent);
+    Staged staged;
+    simd.narrow(to.dtype, staged.read(simd, blocks[1], extent), {to.row<uint16_t>(0), to.pitch}, extent, true);
+  };
+  return launch_blocks(problem, workshop, is_half(problem.input(0).dtype) ? kLight : kHeavy, body);
+}
+
 Launch prepare_unary(const Problem& problem, Workshop& workshop) {
   const ops::Function function = problem.op.as<ops::Unary>()->function;
   const int64_t cycles = function.kind < ops::Function::Kind::Sigmoid ? kLight : kHeavy;
@@ -113,9 +124,8 @@ void select_block(const Routines& simd, const Blocks& blocks, Extent extent) {
   });
 }
 
-template <auto kBody, int64_t kCycles>
-Launch prepare_plain(const Problem& problem, Workshop& workshop) {
-  return launch_blocks(problem, workshop, kCycles, kBody);
+Launch prepare_select(const Problem& problem, Workshop& workshop) {
+  return launch_blocks(problem, workshop, kHeavy, select_block);
 }
 
 }  // namespace
@@ -140,7 +150,7 @@ const Kernel kCastKernel{
           return problem.op.as<ops::Copy>() != nullptr && from != to && casts_through_f32(from, to);
         },
     .format = nullptr,
-    .prepare = prepare_plain<cast_block, kHeavy>,
+    .prepare = prepare_cast,
 };
 
 const Kernel kUnaryKernel{
@@ -183,7 +193,7 @@ const Kernel kSelectKernel{
           return problem.op.as<ops::Select>() != nullptr && bit_width(problem.output().dtype) >= 8;
         },
     .format = nullptr,
-    .prepare = prepare_plain<select_block, kHeavy>,
+    .prepare = prepare_select,
 };
 
 }  // namespace convlite::cpu

@@ -155,22 +155,33 @@ inline void widen(DType dtype, Rows<const uint16_t> in, Sink out, Extent extent)
                   : hn::PromoteTo(Floats(), hn::LoadU(Halves(), reinterpret_cast<const hwy::float16_t*>(in.data + i))),
             out.data + i);
     }
-    for (; i < extent.columns; ++i) out.data[i] = brain ? bf16_to_float(in.data[i]) : f16_to_float(in.data[i]);
+    for (uint16_t bits = 0; i < extent.columns; ++i) {
+      std::memcpy(&bits, in.data + i, sizeof bits);  // A file's tensors start at any byte.
+      out.data[i] = brain ? bf16_to_float(bits) : f16_to_float(bits);
+    }
   }
 }
 
-inline void narrow(DType dtype, Source in, Rows<uint16_t> out, Extent extent) {
+inline void narrow(DType dtype, Source in, Rows<uint16_t> out, Extent extent, bool streams) {
+  [[maybe_unused]] constexpr int64_t kAhead = 1024;
   const bool brain = dtype == DType::BF16;
   extent = joined(extent, in.pitch, out.pitch);
   for (int64_t row = 0; row < extent.rows; ++row, in.data += in.pitch, out.data += out.pitch) {
+    [[maybe_unused]] const bool is_streamed = streams && is_aligned(out.data);
     int64_t i = 0;
     for (; i + kLanes <= extent.columns && (brain || kConvertsHalves); i += kLanes) {
       const Vector x = load(in.data + i);
-      if (brain) {
-        hn::StoreU(hn::TruncateTo(HalfWords(), hn::ShiftRight<16>(round_to_bf16(x))), HalfWords(), out.data + i);
-      } else {
-        hn::StoreU(hn::DemoteTo(Halves(), x), Halves(), reinterpret_cast<hwy::float16_t*>(out.data + i));
+      const auto bits = brain ? hn::TruncateTo(HalfWords(), hn::ShiftRight<16>(round_to_bf16(x)))
+                              : hn::BitCast(HalfWords(), hn::DemoteTo(Halves(), x));
+      // Half of the narrowest vector is too little to stream.
+      if constexpr (kLanes > 4) {
+        if (is_streamed) {
+          __builtin_prefetch(in.data + i + kAhead, 0, 2);
+          hn::Stream(bits, HalfWords(), out.data + i);
+          continue;
+        }
       }
+      hn::StoreU(bits, HalfWords(), out.data + i);
     }
     for (; i < extent.columns; ++i) out.data[i] = brain ? float_to_bf16(in.data[i]) : float_to_f16(in.data[i]);
   }

@@ -235,9 +235,9 @@ struct Routines {
   /// Between four rows of `count` bytes, and words that have a byte of each.
   void (*zip_bytes)(Rows<const uint8_t> in, uint8_t* words, int64_t count);
   void (*unzip_bytes)(const uint8_t* words, Rows<uint8_t> out, int64_t count);
-  /// Conversions from and to float16 or bfloat16.
+  /// Conversions from and to float16 or bfloat16. The second may write as `stream` does.
   void (*widen)(DType dtype, Rows<const uint16_t> in, Sink out, Extent extent);
-  void (*narrow)(DType dtype, Source in, Rows<uint16_t> out, Extent extent);
+  void (*narrow)(DType dtype, Source in, Rows<uint16_t> out, Extent extent, bool streams);
   void (*from_bools)(Rows<const uint8_t> in, Sink out, Extent extent);
   void (*to_bools)(Source in, Rows<uint8_t> out, Extent extent);
 

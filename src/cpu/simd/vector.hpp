@@ -35,7 +35,7 @@ HWY_INLINE Vector zero() { return hn::Zero(Floats()); }
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(Floats(), from); }
 HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Floats(), to); }
 /// Whether a vector may go past the caches to this address.
-HWY_INLINE bool is_aligned(const float* address) { return reinterpret_cast<uintptr_t>(address) % sizeof(Vector) == 0; }
+HWY_INLINE bool is_aligned(const void* address) { return reinterpret_cast<uintptr_t>(address) % sizeof(Vector) == 0; }
 
 // Bounds that keep a NaN in `x`. The x86 instructions give their second operand if either is NaN.
 HWY_INLINE Vector at_least(Vector low, Vector x) {
@@ -72,7 +72,8 @@ class Part {
   HWY_INLINE Vector load(const float* from) const {
     if (!kMasksAreFree && HWY_LIKELY(count_ == kLanes)) return Whole::load(from);
     if constexpr (kHasMasks) return hn::MaskedLoad(mask_, Floats(), from);
-    const float lanes[kLanes] = {from[0], count_ > 1 ? from[1] : 0, count_ > 2 ? from[2] : 0};
+    float lanes[kLanes] = {};
+    move_lanes(from, lanes);
     return Whole::load(lanes);
   }
 
@@ -81,9 +82,7 @@ class Part {
     if constexpr (kHasMasks) return hn::BlendedStore(value, mask_, Floats(), to);
     float lanes[kLanes];
     Whole::store(value, lanes);
-    to[0] = lanes[0];
-    if (count_ > 1) to[1] = lanes[1];
-    if (count_ > 2) to[2] = lanes[2];
+    move_lanes(lanes, to);
   }
 
   HWY_INLINE Vector or_else(Vector value, Vector filler) const { return hn::IfThenElse(mask_, value, filler); }
@@ -91,6 +90,13 @@ class Part {
  private:
   static constexpr bool kHasMasks = kLanes > 4;
   static constexpr bool kMasksAreFree = !HWY_MEM_OPS_MIGHT_FAULT;
+
+  /// As bytes, since a file's tensors start at any byte.
+  HWY_INLINE void move_lanes(const float* from, float* to) const {
+    std::memcpy(to, from, sizeof(float));
+    if (count_ > 1) std::memcpy(to + 1, from + 1, sizeof(float));
+    if (count_ > 2) std::memcpy(to + 2, from + 2, sizeof(float));
+  }
 
   int count_;
   hn::Mask<Floats> mask_;
