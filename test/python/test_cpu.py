@@ -50,6 +50,18 @@ def test_bits_do_not_depend_on_which_thread_takes_which_part(network):
             np.testing.assert_array_equal(again, first)
 
 
+def test_a_nan_reaches_only_the_outputs_that_depend_on_it(network):
+    """Winograd's tiles are computed again from the file's filters, which the model must still have."""
+    x = X.copy()
+    x[0, 1, 70, 61] = np.nan
+    model = convlite.load(network, "cpu")
+    (clean,), (y,) = model.run(X), model.run(x)
+    reached = np.zeros(y.shape, bool)
+    reached[..., 7:11, 6:10] = True
+    np.testing.assert_array_equal(np.isnan(y), reached)
+    assert relative_error(y[~reached], clean[~reached]) < 2e-6
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_loaded_model_runs_after_fork(network):
     model = convlite.load(network, "cpu")

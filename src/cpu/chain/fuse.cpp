@@ -120,7 +120,9 @@ class Costs {
     if (is_integer_conv(link.problem)) return floats_in(link.problem.input(ops::kWeight));
     if (link.problem.op.as<ops::Conv>() == nullptr) return 0;
     const Winograd* transforms = link.algorithm.winograd;
-    const double growth = transforms != nullptr ? double(transforms->side()) / transforms->size : 1;
+    const double growth = transforms != nullptr
+                              ? double(transforms->side) / double(link.rows_of(0).size) * double(link.algorithm.cell)
+                              : 1;
     return double(link.problem.input(ops::kWeight).shape.count()) * growth * growth;
   }
 

@@ -50,17 +50,15 @@ std::vector<Algorithm> algorithms_by_cost(const Problem& problem, const Machine&
   std::vector<Algorithm> algorithms{
       {.in_pairs = in_pairs,
        .cycles = in_pairs ? direct_cycles(geometry, simd, simd.matrix_speed) / 2 : direct_cycles(geometry, simd)}};
-  const auto& [small, large, wide] = simd.winograd;
-  for (Algorithm algorithm : {Algorithm{&small}, {&large}, {&large, true}, {&wide}}) {
-    if (!suits_winograd(geometry, *algorithm.winograd)) continue;
-    algorithm.cycles = winograd_cycles(geometry, simd, algorithm);
-    algorithms.push_back(algorithm);
-  }
+  if (suits_lanes(geometry, simd)) algorithms.push_back({.in_lanes = true, .cycles = cycles_in_lanes(geometry, simd)});
+  std::ranges::copy(winograd_algorithms(geometry, simd, bool(problem.input(ops::kWeight).constant)),
+                    std::back_inserter(algorithms));
   std::ranges::sort(algorithms, {}, &Algorithm::cycles);
   return algorithms;
 }
 
 Launch prepare_convolution(const Problem& problem, Workshop& workshop, const Algorithm& algorithm) {
+  if (algorithm.in_lanes) return prepare_in_lanes(problem, workshop);
   return algorithm.winograd != nullptr ? prepare_winograd(problem, workshop, algorithm)
                                        : prepare_direct(problem, workshop, algorithm.in_pairs);
 }

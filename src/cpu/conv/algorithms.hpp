@@ -10,6 +10,8 @@ struct Algorithm {
   /// Winograd's filters are transformed in each run, a slice at a time. With few tiles that is quicker than to fetch
   /// them, at four times the size, from memory.
   bool transforms_late = false;
+  int64_t cell = 1;       ///< Winograd's transforms work on cells of this side. See `cell_side`.
+  bool in_lanes = false;  ///< Narrow groups lie side by side in a vector, as the channels of a depthwise layer do.
   bool in_pairs = false;  ///< The direct product is in bfloat16.
   double cycles = 0;
 };
@@ -21,9 +23,13 @@ Geometry direct_geometry(const Problem& problem, const Routines& simd, bool in_p
 Launch prepare_direct(const Problem& problem, Workshop& workshop, bool in_pairs);
 double direct_cycles(const Geometry& geometry, const Routines& simd, int speed = 1);
 
-bool suits_winograd(const Geometry& geometry, const Winograd& transforms);
+bool suits_lanes(const Geometry& geometry, const Routines& simd);
+Launch prepare_in_lanes(const Problem& problem, Workshop& workshop);
+double cycles_in_lanes(const Geometry& geometry, const Routines& simd);
+
+/// The ways in which Winograd's method can do it.
+std::vector<Algorithm> winograd_algorithms(const Geometry& geometry, const Routines& simd, bool has_fixed_filters);
 Launch prepare_winograd(const Problem& problem, Workshop& workshop, const Algorithm& algorithm);
-double winograd_cycles(const Geometry& geometry, const Routines& simd, const Algorithm& algorithm);
 
 /// With fewer input channels, a convolution is direct and reads them in whatever layout they have.
 inline constexpr int64_t kManyChannels = 16;

@@ -1,22 +1,41 @@
-// Convolutions with one filter for each channel.
+// Convolutions with one filter for each channel, or with groups so narrow that a vector holds them whole.
 #include "cpu/conv/algorithms.hpp"
 #include "cpu/gemm/product.hpp"
 #include "cpu/gemm/quads.hpp"
+#include "cpu/gemm/tiling.hpp"
 #include "cpu/kernels.hpp"
 
 namespace convlite::cpu {
 namespace {
 
-/// Makes some channels of one output row, in float32.
+/// Makes some channels of one or two output rows, in float32.
 class FloatRows {
  public:
   FloatRows(const Problem& problem, const Machine& machine, size_t& /*scratch_bytes*/)
       : simd_(machine.simd), geometry_(problem), finish_(geometry_.conv.epilogue, false) {}
 
-  PackedFilters::Form form() const { return {"depthwise", 1 + geometry_.conv.window.taps()}; }
+  PackedFilters::Form form() const {
+    const int64_t taps = geometry_.conv.window.taps();
+    const int64_t group = geometry_.group_inputs();
+    if (group == 1) return {"depthwise", 1 + taps};
+    return {"rotated", 1 + taps * group, [=](const Panel& panel, const float* plain, float* to) {
+              const Source weights{plain + panel.width, panel.width};
+              to = std::copy_n(plain, panel.width, to);
+              for (int64_t round = 0; round < group; ++round) {
+                std::array<int64_t, kWidestPanel> offsets{};
+                for (int64_t lane = 0; lane < panel.width; ++lane)
+                  offsets[lane] = lane % group * panel.width + rotated_filter(lane, round, group);
+                for (int64_t tap = 0; tap < taps; ++tap) {
+                  for (int64_t lane = 0; lane < panel.width; ++lane)
+                    *to++ = weights.from(tap * group).data[offsets[lane]];
+                }
+              }
+            }};
+  }
 
-  /// `filters` are those of the range's first channel.
-  void compute(const Call& call, const float* filters, int64_t row, Range range, int /*seat*/) const {
+  /// `filters` are those of the range's first channel. Returns how many of `rows` it has made.
+  int64_t compute(const Call& call, const float* filters, Range rows, Range range, int /*seat*/) const {
+    const int64_t row = rows.begin;
     const ops::Window& window = geometry_.conv.window;
     const Image& in = geometry_.in;
     const int64_t width = geometry_.out.width;
@@ -27,6 +46,7 @@ class FloatRows {
     const float* top = call.input<float>(ops::kInput) +
                        in.offset(row / geometry_.out.height, window.y.source(y, taps.begin), 0) + channel;
     const Sink out = geometry_.output(call).from(row * width, channel);
+    const int64_t count = rows.size() > 1 && pairs_with_next(y) ? 2 : 1;
     // Outputs a dilation apart share their inputs, as adjacent ones do without it.
     const int64_t phases = window.x.stride == 1 ? window.x.dilation : 1;
     for (int64_t phase = 0; phase < std::min(phases, width); ++phase) {
@@ -43,12 +63,23 @@ class FloatRows {
                        .first_tap = taps.begin * window.x.size,
                        .out = {out.from(phase).data, out.pitch * phases},
                        .extent = {ceil_div(width - phase, phases), channels},
-                       .clamp = finish_.clamp()});
+                       .clamp = finish_.clamp(),
+                       .group = int(geometry_.group_inputs()),
+                       .second_row = (count - 1) * width * out.pitch});
     }
-    finish_.apply(simd_, geometry_.residual(call).from(row * width, channel), out, {width, channels});
+    finish_.apply(simd_, geometry_.residual(call).from(row * width, channel), out, {count * width, channels});
+    return count;
   }
 
  private:
+  /// Each output gets the same sum either way.
+  bool pairs_with_next(int64_t y) const {
+    const auto& [down, across] = geometry_.conv.window;
+    return simd_.pairs_rows && geometry_.group_inputs() == 1 && down.size == 3 && across.size == 3 &&
+           across.stride == 1 && down.stride == down.dilation && y + 1 < geometry_.out.height &&
+           down.source(y, 0) >= 0 && down.source(y + 1, down.size - 1) < geometry_.in.height;
+  }
+
   const Routines& simd_;
   Geometry geometry_;
   Finish finish_;
@@ -75,15 +106,16 @@ class IntegerRows {
 
   PackedFilters::Form form() const { return form_; }
 
-  void compute(const Call& call, const float* filters, int64_t row, Range range, int seat) const {
+  int64_t compute(const Call& call, const float* filters, Range rows, Range range, int seat) const {
     const int64_t width = geometry_.out.width;
     for (int64_t channel = range.begin; channel < range.end; channel += most_channels_) {
       const Range channels{channel, std::min(channel + most_channels_, range.end)};
       for (int64_t x = 0; x < width; x += most_outputs_) {
-        compute_piece(call, filters + (channel - range.begin) * form_.rows, row,
+        compute_piece(call, filters + (channel - range.begin) * form_.rows, rows.begin,
                       {x, std::min(x + most_outputs_, width)}, channels, quads_.in(call, seat));
       }
     }
+    return 1;
   }
 
  private:
@@ -173,18 +205,19 @@ class Depthwise {
     const int64_t rows = geometry_.out.batch * geometry_.out.height;
     const int64_t vectors = filters_.panels().count();
     const int64_t lanes = machine_.simd.lanes;
-    const int64_t row_cycles = geometry_.out.width * vectors * (4 + geometry_.conv.window.taps() / 2) / column_parts_;
+    const int64_t row_cycles = geometry_.out.width * vectors *
+                               (4 + geometry_.conv.window.taps() * geometry_.group_inputs() / 2) / column_parts_;
     machine_.team.for_ranges(column_parts_ * rows, row_cycles, [&](int64_t begin, int64_t end, int seat) {
-      for (int64_t task = begin; task < end; ++task) {
+      for (int64_t task = begin; task < end;) {
         const Range part = Range::part(vectors, column_parts_, task / rows);
-        rows_.compute(call, filters_.panel(packed, part.begin), task % rows,
-                      {part.begin * lanes, std::min(part.end * lanes, geometry_.out.channels)}, seat);
+        task += rows_.compute(call, filters_.panel(packed, part.begin), {task % rows, task % rows + end - task},
+                              {part.begin * lanes, std::min(part.end * lanes, geometry_.out.channels)}, seat);
       }
     });
   }
 
   size_t scratch_bytes() const { return scratch_bytes_; }
-  static std::string detail() { return {}; }
+  std::string detail() const { return geometry_.group_inputs() > 1 ? "groups in lanes" : ""; }
 
  private:
   size_t scratch_bytes_ = 0;
@@ -210,6 +243,24 @@ Launch prepare(const Problem& problem, Workshop& workshop) {
 }
 
 }  // namespace
+
+bool suits_lanes(const Geometry& geometry, const Routines& simd) {
+  return geometry.conv.kind == ops::Conv::Kind::Plain && geometry.conv.groups > 1 &&
+         geometry.in.channels == geometry.out.channels && geometry.in.channels >= kManyChannels &&
+         simd.lanes % geometry.group_inputs() == 0;
+}
+
+Launch prepare_in_lanes(const Problem& problem, Workshop& workshop) { return prepare(problem, workshop); }
+
+double cycles_in_lanes(const Geometry& geometry, const Routines& simd) {
+  const ops::Window& window = geometry.conv.window;
+  const Image& out = geometry.out;
+  // Each input vector is loaded for as few as one multiply, unless the taps of a row share it.
+  const double penalty = window.x.size == 3 && window.x.stride <= 2 ? 1.3 : 2;
+  const double weights = double(window.taps() * geometry.group_inputs()) * double(round_up(out.channels, simd.lanes));
+  const auto outputs = double(out.batch * out.height * round_up<int64_t>(out.width, kStrip));
+  return overlapped_cycles(penalty * multiply_cycles(simd, outputs * weights), weights);
+}
 
 const Kernel kDepthwiseKernel{"depthwise", accepts, convolution_format, prepare};
 

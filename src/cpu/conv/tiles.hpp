@@ -40,23 +40,6 @@ struct Tiles {
   int64_t points;
 };
 
-using Patch = std::array<const float*, Winograd::kMostPoints>;
-
-/// The addresses of the square of pixels from the corner of the window at `output` on, with `zeros` for the padding.
-inline Patch patch_at(const Image& image, const float* data, const ops::Window& window, Pixel output, int64_t side,
-                      const float* zeros) {
-  Patch patch;
-  const float** next = patch.data();
-  for (int64_t u = 0; u < side; ++u) {
-    const int64_t y = window.y.source(output.y, u);
-    for (int64_t v = 0; v < side; ++v) {
-      const int64_t x = window.x.source(output.x, v);
-      *next++ = image.contains(y, x) ? data + image.offset(output.n, y, x) : zeros;
-    }
-  }
-  return patch;
-}
-
 /// Room for each point's rows, spaced so that a tile's points fall into different cache sets.
 inline int64_t point_pitch(int64_t floats) {
   constexpr int64_t kLineFloats = 16;

@@ -140,6 +140,12 @@ const float* PackedFilters::all(const Call& call) const {
   return variable_.in(call);
 }
 
+const float* PackedFilters::plain_panel(const Call& call, const float* all, int64_t index, float* room) const {
+  if (!form_.transform) return panel(all, index);
+  (constant_ ? filters_ : filters_.bound(call)).pack(machine_.simd, panels_[index], room);
+  return room;
+}
+
 void PackedFilters::pack(const Filters& filters, float* plain, float* to) const {
   machine_.team.for_ranges(panels_.count(), panels_.widest() * form_.rows, [&](int64_t begin, int64_t end, int seat) {
     for (int64_t index = begin; index < end; ++index) {

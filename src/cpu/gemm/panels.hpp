@@ -70,9 +70,11 @@ class PackedFilters {
   /// Every panel, for this run.
   const float* all(const Call& call) const;
   const float* panel(const float* all, int64_t index) const { return all + panels_[index].start * form_.rows; }
+  /// A panel as `Filters::pack` writes it. If the form is another, it is made again in `room`, of `plain_floats`.
+  const float* plain_panel(const Call& call, const float* all, int64_t index, float* room) const;
+  int64_t plain_floats() const { return form_.transform ? panels_.widest() * (1 + filters_.depth()) : 0; }
 
  private:
-  int64_t plain_floats() const { return form_.transform ? panels_.widest() * (1 + filters_.depth()) : 0; }
   void pack(const Filters& filters, float* plain, float* to) const;
 
   Machine machine_;

@@ -109,6 +109,12 @@ struct Product {
 /// The outputs of a depthwise convolution that are summed together.
 inline constexpr int kStrip = 8;
 
+/// Within groups, a depthwise sum takes as many rounds as a group has channels, and moves down one lane before each.
+/// This is the filter whose sum is in `lane` during `round`.
+constexpr int64_t rotated_filter(int64_t lane, int64_t round, int64_t group) {
+  return lane / group * group + (lane + round + 1) % group;
+}
+
 /// Evenly spaced outputs along one row of a depthwise convolution. Output i reads input columns from
 /// `first_column + i·stride` on, `dilation` apart; those outside `width` are zero.
 struct DepthwiseRow {
@@ -127,6 +133,11 @@ struct DepthwiseRow {
   Extent extent;  ///< Outputs by channels.
   Clamp clamp = {};
   ByteResults bytes = {};  ///< With no residual.
+  // The rest is for floats only.
+  /// Channels in a group, which divides a vector. Each has its own `taps` weights, as `rotated_filter` orders them.
+  int group = 1;
+  /// Optional: from `out` to the next row, whose windows lie one `row_pitch` lower.
+  int64_t second_row = 0;
 };
 
 /// Where a Winograd tile's outputs go: out = clamp(tile + bias + addend).
@@ -145,14 +156,16 @@ struct WinogradTile {
 struct Winograd {
   int tile;
   int size;
+  int side;    ///< Of the patch that a tile reads.
+  int stride;  ///< Of the convolution.
   /// From one address for each tap, at which there are `count` weights.
   void (*filters)(const float* const* taps, int64_t count, Sink points);
   /// From one address for each pixel of the patch.
   void (*input)(const float* const* pixels, int64_t channels, Sink points);
-  void (*output)(Source points, const WinogradTile& tile);
+  /// False if an infinity or NaN has been through the points, where it spoils outputs that do not depend on it.
+  bool (*output)(Source points, const WinogradTile& tile);
 
   static constexpr int kMostPoints = 36;
-  int side() const { return tile + size - 1; }
 };
 
 enum class Fold : uint8_t { Sum, Max, Min, Product };
@@ -215,9 +228,10 @@ struct Routines {
   /// need a bias, and rows at rising addresses.
   int matrix_speed = 1;
   void (*depthwise)(const DepthwiseRow& row);
-  std::array<Winograd, 3> winograd;
+  bool pairs_rows;  ///< Whether that takes a `second_row`, for a whole 3×3 window with a stride of one.
+  std::array<Winograd, 4> winograd;
   /// For filters' gradients, where a tile of the result's gradient takes the filter's part.
-  std::array<Winograd, 2> winograd_gradient;
+  std::array<Winograd, 3> winograd_gradient;
 
   /// The output may be the input.
   void (*unary)(const ops::Function& function, Source in, Sink out, Extent extent);

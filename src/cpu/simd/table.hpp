@@ -14,17 +14,23 @@
 
 namespace convlite::cpu::HWY_NAMESPACE {
 
-template <int kTile, int kSize>
-inline constexpr Winograd kWinograd{kTile, kSize, winograd_filters<kTile, kSize>, winograd_input<kTile + kSize - 1>,
-                                    winograd_output<kTile, kSize>};
+template <int kTile, int kSize, int kSide = kTile + kSize - 1>
+inline constexpr Winograd kWinograd{kTile,
+                                    kSize,
+                                    kSide,
+                                    Transform<kSide>::kStride,
+                                    winograd_filters<kSide, kSize>,
+                                    winograd_input<kSide>,
+                                    winograd_output<kSide, kTile>};
 
 inline constexpr Routines kRoutines{
     .lanes = kLanes,
     .panel_vectors = kPanelVectors,
     .multiply = multiply<FloatDot>,
     .depthwise = depthwise<FloatDot>,
-    .winograd = {kWinograd<2, 3>, kWinograd<4, 3>, kWinograd<2, 5>},
-    .winograd_gradient = {kWinograd<3, 4>, kWinograd<5, 2>},
+    .pairs_rows = kPairsRows,
+    .winograd = {kWinograd<2, 3>, kWinograd<4, 3>, kWinograd<2, 5>, kWinograd<2, 3, 5>},
+    .winograd_gradient = {kWinograd<3, 4>, kWinograd<5, 2>, kWinograd<3, 2, 5>},
     .unary = unary,
     .binary = binary,
     .select = select,

@@ -6,13 +6,15 @@
 HWY_BEFORE_NAMESPACE();
 namespace convlite::cpu::HWY_NAMESPACE {
 
-/// One axis of F(m, r), for m + r − 1 = kPoints.
+/// One axis of F(m, r), for a patch of `kPoints` inputs.
 template <int kPoints>
 struct Transform;
 
 /// F(2, 3), at the points 0, 1, −1 and infinity.
 template <>
 struct Transform<4> {
+  static constexpr int kStride = 1;
+
   static HWY_INLINE void filter(const Vector (&g)[3], Vector (&u)[4]) {
     u[0] = g[0];
     u[1] = (g[0] + g[2] + g[1]) * splat(0.5F);
@@ -31,10 +33,45 @@ struct Transform<4> {
   }
 };
 
+/// Three taps with a stride of two: F(2, 2) on the even inputs, and plain products on the odd ones. In the filter's
+/// gradient, the filter and the outputs change places.
+template <>
+struct Transform<5> {
+  static constexpr int kStride = 2;
+
+  template <int kSize>
+  static HWY_INLINE void filter(const Vector (&g)[kSize], Vector (&u)[5]) {
+    u[0] = g[0];
+    u[1] = g[0] + g[kSize - 1];
+    u[2] = g[kSize - 1];
+    u[3] = g[kSize - 2];
+    u[4] = g[1];
+  }
+  static HWY_INLINE void input(const Vector (&d)[5], Vector (&v)[5]) {
+    v[0] = d[0] - d[2];
+    v[1] = d[2];
+    v[2] = d[4] - d[2];
+    v[3] = d[1];
+    v[4] = d[3];
+  }
+  template <int kTile>
+  static HWY_INLINE void output(const Vector (&m)[5], Vector (&y)[kTile]) {
+    y[0] = m[0] + m[1];
+    y[kTile - 1] = m[1] + m[2];
+    if constexpr (kTile == 2) {
+      y[0] += m[3];
+      y[1] += m[4];
+    } else {
+      y[1] = m[3] + m[4];
+    }
+  }
+};
+
 /// At 0, ±a, ±b and infinity. These a and b lose far less to rounding than the usual 1 and 2, and their powers are
 /// exact.
 template <>
 struct Transform<6> {
+  static constexpr int kStride = 1;
   static constexpr float kA = 0.625F;
   static constexpr float kB = 1.5F;
   static constexpr float kA2 = kA * kA;
@@ -128,9 +165,8 @@ HWY_INLINE void to_points(const float* const* addresses, int64_t count, Sink poi
   }
 }
 
-template <int kTile, int kSize>
+template <int kSide, int kSize>
 void winograd_filters(const float* const* taps, int64_t count, Sink points) {
-  constexpr int kSide = kTile + kSize - 1;
   to_points<kSize, kSide, Transform<kSide>::filter>(taps, count, points);
 }
 
@@ -139,9 +175,11 @@ void winograd_input(const float* const* pixels, int64_t channels, Sink points) {
   to_points<kSide, kSide, Transform<kSide>::input>(pixels, channels, points);
 }
 
-template <int kTile, int kSize>
-void winograd_output(Source points, const WinogradTile& given) {
-  constexpr int kSide = kTile + kSize - 1;
+template <int kSide, int kTile>
+bool winograd_output(Source points, const WinogradTile& given) {
+  // Without a stride, every point reaches one of the corners.
+  constexpr int kWitnessStep = Transform<kSide>::kStride == 1 ? kTile - 1 : 1;
+  Vector witnesses = zero();
   const WinogradTile tile = given;  // A copy that the stores cannot alias.
   for (int64_t channel = 0; channel < tile.channels; channel += kLanes) {
     const Part lanes(tile.channels - channel);
@@ -149,6 +187,9 @@ void winograd_output(Source points, const WinogradTile& given) {
     transform_square<kSide, kTile, Transform<kSide>::output>(
         [&](int y, int x) CONVLITE_LAMBDA { return load(points.data + (y * kSide + x) * points.pitch + channel); },
         [&](int y, const Vector(&sums)[kTile]) CONVLITE_LAMBDA {
+          if (y % kWitnessStep == 0) {
+            CONVLITE_UNROLL for (int x = 0; x < kTile; x += kWitnessStep) witnesses += sums[x];
+          }
           if (y >= tile.pixels.rows) return;
           CONVLITE_UNROLL for (int x = 0; x < kTile; ++x) {
             if (x >= tile.pixels.columns) break;
@@ -161,6 +202,7 @@ void winograd_output(Source points, const WinogradTile& given) {
           }
         });
   }
+  return hn::AllTrue(Floats(), hn::Abs(witnesses) < splat(kInfinity));
 }
 
 }  // namespace convlite::cpu::HWY_NAMESPACE

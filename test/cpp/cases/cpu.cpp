@@ -57,6 +57,11 @@ Cases chain_cases() {
                x = conv(make, conv(make, x, 32, three, Activation::Relu), 32, three, Activation::Mish);
                return depthwise(make, conv(make, x, 32, Window::square(3, 1, 2, 2)), three);
              }),
+      layers("strided_winograd_links", {1, 3, 150, 60}, 1200,
+             [=](Maker& make, Value x) {
+               x = conv(make, x, 64, Window::square(11, 4, 2), Activation::Relu);
+               return conv(make, conv(make, x, 64, halving), 64, three, Activation::Relu, 16);
+             }),
       layers("skipped_rows", {2, 5, 22, 6}, 100,
              [=](Maker& make, Value x) {
                x = conv(make, depthwise(make, x, Window::square(3, 1, 3, 3)), 9, Window::square(1, 3));
@@ -86,6 +91,16 @@ Cases product_cases() {
       single("winograd_uneven_dilation", {2, 17, 11, 13}, 18, {{3, 1, 2, 3, 0}, {3, 1, 3, 1, 5}}),
       single("winograd_five", {2, 19, 8, 7}, 21, Window::square(5, 1, 2)),
       single("winograd_five_dilated", {1, 32, 12, 13}, 16, {{5, 1, 2, 4, 3}, {5, 1, 1, 0, 1}}, 2),
+      single("winograd_strided", {2, 19, 11, 12}, 21, Window::square(3, 2, 1)),
+      single("winograd_strided_groups", {1, 16, 8, 9}, 6, {{3, 2, 1, 0, 1}, {3, 2, 1, 3, 2}}, 2),
+      single("winograd_cells", {2, 3, 37, 42}, 18, Window::square(11, 4, 2)),
+      single("winograd_uneven_cells", {1, 17, 13, 16}, 9, {{5, 2, 1, 2, 7}, {6, 2, 1, 0, 1}}),
+      single("winograd_cells_of_five", {1, 4, 15, 14}, 5, Window::square(9, 2, 4)),
+      single("lanes_of_two", {2, 22, 5, 9}, 22, three, 11),
+      single("lanes_of_four", {1, 36, 7, 19}, 36, Window::square(3, 2, 1), 9),
+      single("lanes_of_eight", {1, 24, 9, 10}, 24, {{2, 1, 2, 1, 1}, {5, 1, 1, 2, 2}}, 3),
+      single("lanes_of_sixteen", {1, 32, 4, 3}, 32, Window::square(3, 1, 2, 2), 2),
+      single("depthwise_row_pairs", {2, 19, 12, 11}, 19, {{3, 2, 2, 1, 2}, {3, 1, 2, 5, 1}}, 19),
       single("taps_mostly_outside", {2, 33, 7, 9}, 70, Window::square(3, 1, 6, 6)),
       single("taps_wholly_outside", {1, 64, 5, 4}, 18, {{3, 2, 9, 9, 9}, {2, 1, 5, 5, 1}}, 2),
       single("taps_along_the_batch", {11, 32, 2, 1}, 5, three),
@@ -151,6 +166,9 @@ Cases gradient_cases() {
       single("several_panels", {1, 67, 13, 14}, 51, {Window::square(3, 1, 1)}),
       single("several_rounds", {3, 16, 35, 31}, 17, {Window::square(3), 1, 0.5F}),
       single("five_in_groups", {2, 34, 9, 10}, 32, {Window::square(5, 1, 2), 2}),
+      single("strided", {2, 17, 19, 18}, 20, {Window::square(3, 2, 1)}),
+      single("cells", {2, 3, 45, 42}, 18, {Window::square(11, 4, 5), 1, 0.5F}),
+      single("cells_in_several_panels", {2, 19, 21, 20}, 16, {{{5, 2, 1, 2, 2}, {6, 2, 1, 3, 1}}}),
       single("dilated", {2, 16, 14, 15}, 16, {{{3, 1, 2, 3, 0}, {3, 1, 3, -1, 5}}}),
   };
 }

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+from convlite import ops
+
 AXES = {"nchw": (0, 1, 2, 3), "nhwc": (0, 2, 3, 1), "chwn": (1, 2, 3, 0)}
 
 
@@ -239,3 +241,32 @@ def test_deformable(run, rng, assert_close, dtype, layer, offset_groups):
             *arguments, bias, *window, None if given is None else laid_out(mask, layout), layout=layout
         )
         assert_close(actual, laid_out(y + bias.astype(np.float64)[:, None, None], layout))
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        Layer((2, 64, 24, 21), 64, (3, 3), padding=(1, 1, 1, 1)),
+        Layer((2, 256, 8, 9), 256, (3, 3), padding=(1, 1, 1, 1)),
+        Layer((2, 128, 26, 25), 128, (3, 3), padding=(2, 2, 2, 2), dilation=(2, 2), groups=2),
+        Layer((2, 64, 16, 17), 64, (5, 5), padding=(2, 2, 2, 2)),
+        Layer((2, 128, 28, 27), 128, (3, 3), stride=(2, 2), padding=(1, 1, 1, 1)),
+        Layer((2, 3, 99, 96), 64, (11, 11), stride=(4, 4), padding=(5, 5, 5, 5)),
+        Layer((2, 32, 12, 13), 32, (3, 3), padding=(1, 1, 1, 1), groups=8),
+    ],
+)
+def test_an_infinity_or_nan_reaches_only_what_depends_on_it_on_the_cpu(rng, assert_close, layer):
+    """These layers suit Winograd's method, or lie side by side in vectors."""
+    x, w, dy = layer.operands(rng, np.float32, False)
+    x[0, 1, 5, 6], x[0, 2, 6, 7], x[1, 0, -1, 0], x[1, -1, 3, 3] = np.inf, -np.inf, np.nan, np.inf
+    top, left, bottom, right = layer.padding
+    padded = np.pad(x.astype(np.float64), [(0, 0), (0, 0), (top, bottom), (left, right)])
+    spans = [(size - 1) * step + 1 for size, step in zip(layer.kernel, layer.dilation, strict=True)]
+    steps = [slice(None, None, step) for step in (*layer.stride, *layer.dilation)]
+    windows = np.lib.stride_tricks.sliding_window_view(padded, spans, (2, 3))[(..., *steps)]
+    windows = windows.reshape(2, layer.groups, -1, *windows.shape[2:])
+    with np.errstate(invalid="ignore"):
+        y = np.einsum("ngcijuv,gocuv->ngoij", windows, w.reshape(layer.groups, -1, *w.shape[1:]))
+        dw = np.einsum("ngcijuv,ngoij->gocuv", windows, dy.reshape(y.shape))
+    assert_close(ops.conv2d(x, w, **layer.window), y.reshape(dy.shape))
+    assert_close(ops.conv2d_grad_weight(x, dy, layer.kernel, **layer.window), dw.reshape(w.shape))
