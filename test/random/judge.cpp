@@ -1,5 +1,7 @@
 #include "judge.hpp"
 
+#include <iomanip>
+#include <sstream>
 #include <utility>
 
 #include "cpu/host.hpp"
@@ -95,7 +97,10 @@ std::string compare(const Tensor& actual, const Estimate& expected, Verdict& ver
     wrong += share <= 1 ? 0 : 1;
     if (share <= worst) return;
     worst = share;
-    report = text("at ", at, " is ", float(got[i]), ", not ", float(expected.value[i]), " ± ", float(tolerance));
+    std::ostringstream numbers;
+    numbers << std::setprecision(8) << got[i] << ", not " << expected.value[i] << " ± " << std::setprecision(2)
+            << tolerance;
+    report = text("at ", at, " is ", numbers.str());
   });
   if (is_float(actual.dtype)) verdict.worst = std::max(verdict.worst, worst);
   return wrong > 0 ? text(report, "; ", wrong, " of ", got.size(), " are wrong") : "";

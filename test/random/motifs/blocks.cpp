@@ -54,8 +54,7 @@ Expr inverted_residuals(Sketch& sketch, Expr x) {
     const int64_t wide = std::max<int64_t>(sketch.channels(), 1);
     const Expr expanded = layer(sketch, x, wide);
     const Window window = sketch.dice.one_in(2) ? Window::square(3, 1, 1) : any_window(sketch);
-    const Expr mixed = sketch.misses() ? build::make(ops::Pool{.window = window}, {expanded})
-                                       : layer(sketch, expanded, wide, window, wide);
+    const Expr mixed = sketch.dice.one_in(4) ? pooled(sketch, expanded) : layer(sketch, expanded, wide, window, wide);
     const Expr y = sketch.rounded(convolved(sketch, mixed, x.size(1)));
     x = y.shape() == x.shape() ? sketch.sum(x, y) : y;
   }

@@ -132,13 +132,6 @@ Expr patches(Sketch& sketch, Expr /*x*/) {
   return finished(sketch, convolved(sketch, x, sketch.channels(), window), 1);
 }
 
-Expr pool(Sketch& sketch, Expr x) {
-  using enum ops::Pool::Kind;
-  const ops::Pool op{sketch.dice.pick({Max, Max, Average, AverageWithPadding}), any_window(sketch),
-                     sketch.dice.one_in(4)};
-  return sketch.rounded(build::make(op, {x}));
-}
-
 build::ResampleAxis linear_axis(int64_t input, int64_t output) {
   build::ResampleAxis axis{2, {}, {}};
   for (int64_t i = 0; i < output; ++i) {
@@ -203,6 +196,15 @@ Expr convolved(Sketch& sketch, Expr x, int64_t filters, const Window& window, in
                      {sketch.rounded(x), sketch.weights(x, shape, 0, terms), any_bias(sketch, x, filters)});
 }
 
+Expr pooled(Sketch& sketch, Expr x) {
+  using enum ops::Pool::Kind;
+  Dice& dice = sketch.dice;
+  const Window halving = Window::square(dice.pick({2, 3}), 2, dice.pick({0, 1}));
+  const ops::Pool pool{dice.pick({Max, Max, Average, AverageWithPadding}),
+                       dice.one_in(2) ? halving : any_window(sketch), dice.one_in(2)};
+  return sketch.rounded(build::make(pool, {x}));
+}
+
 Motifs convolution_motifs() {
   using enum Motif::Takes;
   return {{Picture, 20, convolution},
@@ -212,7 +214,7 @@ Motifs convolution_motifs() {
           {Picture, 3, deformable_or_local},
           {Picture, 2, filter_gradient},
           {Nothing, 2, patches},
-          {Picture, 6, pool},
+          {Picture, 7, pooled},
           {Picture, 3, resize}};
 }
 

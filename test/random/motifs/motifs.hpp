@@ -31,6 +31,7 @@ Expr finished(Sketch& sketch, Expr x, int axis);
 ops::Window any_window(Sketch& sketch);
 /// A plain convolution, mostly with a bias.
 Expr convolved(Sketch& sketch, Expr x, int64_t filters, const ops::Window& window = {}, int64_t groups = 1);
+Expr pooled(Sketch& sketch, Expr x);
 /// A product of the last axis with weights.
 Expr projected(Sketch& sketch, Expr x, int64_t columns);
 /// A transpose or a reshape.

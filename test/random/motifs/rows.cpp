@@ -87,7 +87,7 @@ Expr written_norm(Sketch& sketch, Expr x, int axis) {
   Dice& dice = sketch.dice;
   const auto mean = [&](Expr y) {
     return y.reduce(sketch.misses(24) ? Reduction::Max : Reduction::Mean,
-                    {sketch.misses(12) ? any_axis(sketch, x) : axis});
+                    {sketch.misses(6) ? sketch.dice.below(x.rank()) : axis});
   };
   const Expr centred = dice.one_in(3) ? x : x - mean(x);
   const Expr variance = mean(sketch.misses(16) ? x * x : centred * centred);
