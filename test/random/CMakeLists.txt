@@ -1,7 +1,8 @@
 file(GLOB motif_sources CONFIGURE_DEPENDS motifs/*.cpp)
-set(generator_sources ${motif_sources} generate.cpp sketch.cpp)
-set_source_files_properties(${generator_sources} main.cpp self_test.cpp shrink.cpp PROPERTIES COMPILE_OPTIONS -O0)
-add_library(convlite_random_graphs STATIC ${generator_sources} estimate.cpp judge.cpp shrink.cpp trial.cpp)
+set(light_sources ${motif_sources} generate.cpp shrink.cpp sketch.cpp tally.cpp)
+# These take far longer to optimise than to run.
+set_source_files_properties(${light_sources} main.cpp self_test.cpp PROPERTIES COMPILE_OPTIONS -O0)
+add_library(convlite_random_graphs STATIC ${light_sources} estimate.cpp judge.cpp trial.cpp)
 target_include_directories(convlite_random_graphs PUBLIC .)
 target_link_libraries(convlite_random_graphs PUBLIC convlite_harness)
 

@@ -4,12 +4,12 @@
 
 #include <csignal>
 #include <iostream>
-#include <map>
 
 #include "generate.hpp"
 #include "judge.hpp"
 #include "lite/devices.hpp"
 #include "shrink.hpp"
+#include "tally.hpp"
 
 namespace convlite::test {
 namespace {
@@ -53,73 +53,6 @@ void report_fault(uint64_t seed, const std::vector<Target>& targets, Trial trial
   print(trial, verdict);
 }
 
-class Tally {
- public:
-  int64_t compared() const { return compared_; }
-  int64_t faults() const { return faults_; }
-
-  void add(uint64_t seed, const Trial& trial, const Verdict& verdict) {
-    ++(verdict.compared ? compared_ : passed_over_);
-    if (!verdict.compared) return;
-    ++targets_[trial.setting.target.name];
-    for (const auto& step : verdict.steps) ++steps_[step.first];
-    if (!verdict.fault.empty()) {
-      ++faults_;
-      return;
-    }
-    Kind& kind = kinds_[kind_of(trial)];
-    ++kind.graphs;
-    kind.tolerances.insert(kind.tolerances.end(), verdict.tolerances.begin(), verdict.tolerances.end());
-    kind.worst = std::max(kind.worst, {verdict.worst, seed});
-  }
-
-  void print() {
-    const auto list = [](std::string_view title, const std::map<std::string, int64_t>& counts) {
-      std::cout << title;
-      for (const auto& [name, count] : counts)
-        std::cout << (name == counts.begin()->first ? ": " : ", ") << name << ' ' << count;
-      std::cout << '\n';
-    };
-    list("targets", targets_);
-    list("steps", steps_);
-    std::cout.precision(2);
-    for (auto& [name, kind] : kinds_) {
-      if (kind.tolerances.empty()) continue;
-      std::ranges::sort(kind.tolerances);
-      const auto decile = [&](size_t number) { return kind.tolerances[kind.tolerances.size() * number / 10]; };
-      std::cout << name << ": " << kind.graphs << " graphs; tolerance " << decile(5)
-                << " of an output's size, and under " << decile(9) << " for nine in ten; seed " << kind.worst.second
-                << " used " << kind.worst.first << " of it\n";
-    }
-    std::cout << compared_ << " graphs compared, " << faults_ << " wrong; " << passed_over_
-              << " had no promised answer\n";
-  }
-
- private:
-  struct Kind {
-    int64_t graphs = 0;
-    std::vector<double> tolerances;
-    std::pair<double, uint64_t> worst;
-  };
-
-  /// The coarsest type in the graph or its setting.
-  static std::string kind_of(const Trial& trial) {
-    for (const DType dtype : {DType::U8, DType::I8, DType::BF16, DType::F16}) {
-      const auto makes_it = [&](const Node& node) { return trial.graph.dtype(node.outputs[0]) == dtype; };
-      if (trial.setting.precision == dtype || std::ranges::any_of(trial.graph.nodes(), makes_it))
-        return text(is_float(dtype) ? dtype : DType::I8);
-    }
-    return text(DType::F32);
-  }
-
-  int64_t compared_ = 0;
-  int64_t passed_over_ = 0;
-  int64_t faults_ = 0;
-  std::map<std::string, int64_t> targets_;
-  std::map<std::string, int64_t> steps_;
-  std::map<std::string, Kind> kinds_;
-};
-
 int run(const std::string& program, const std::string& device, uint64_t first, uint64_t count) {
   try {
     open_backend({.device = device});
@@ -141,7 +74,7 @@ int run(const std::string& program, const std::string& device, uint64_t first, u
     if (verdict.is_fatal) break;
   }
   tally.print();
-  return tally.faults() == 0 && tally.compared() > 0 ? 0 : 1;
+  return tally.has_passed() ? 0 : 1;
 }
 
 }  // namespace
