@@ -1,6 +1,7 @@
 #include "estimate.hpp"
 
 #include <cmath>
+#include <unordered_set>
 
 #include "ops/boxes.hpp"
 #include "ops/conv.hpp"
@@ -64,7 +65,7 @@ Reals tabulated(size_t count, Each each) {
   return result;
 }
 
-/// One node, with its operands as it reads them. Absent ones are missing from `operands` or have no value there.
+/// One node, with its operands as it reads them.
 class Step {
  public:
   Step(const Op& op, std::vector<std::optional<Estimate>> operands, const Shape& shape)
@@ -75,7 +76,7 @@ class Step {
   bool is_product() const { return is<ops::Conv, ops::MatMul, ops::FilterGradient, ops::IntegerConv>(); }
 
   double open_terms() const {
-    if (is_product()) return terms();
+    if (is_product()) return independent_terms();
     return is<ops::Binary>() ? std::max(in(0).open_terms, in(1).open_terms) : op_.is_view() ? in(0).open_terms : 0;
   }
 
@@ -210,6 +211,13 @@ class Step {
     return double(second.sub(second.rank() - 3, second.rank()).count());
   }
 
+  /// Equal products, as of two broadcasts, are all rounded the same way. That takes as much room as far more others.
+  double independent_terms() const {
+    if (!is<ops::MatMul>()) return terms();
+    const std::unordered_set<double> distinct(std::begin(in(1).value), std::end(in(1).value));
+    return 2 * distinct.size() > in(1).value.size() ? terms() : terms() * std::max(1.0, terms() / 8);
+  }
+
   /// Products have random signs, so their errors add as squares.
   Reals of_product() const {
     const auto* integer = op_.as<ops::IntegerConv>();
@@ -220,7 +228,7 @@ class Step {
     const auto sums = [&](const Reals& left, const Reals& right) { return sums_of(op, left, right); };
 
     // The partial sums have the size of all products together, of the bias or of the result.
-    const double partial = std::pow(summing(terms()), 2);
+    const double partial = std::pow(summing(independent_terms()), 2);
     // The weights' least relative error goes to the other side. For constants, that saves a second sum.
     const Reals ratios = tabulated(b.size(), [&](size_t i) { return b[i] != 0 ? in(1).error[i] / std::abs(b[i]) : 1; });
     const double shared = b.size() > 0 ? 1.5 * ratios.min() : 0;
@@ -388,9 +396,8 @@ class Estimator {
 
 Tensor Estimate::tensor(DType dtype) const { return evaluate(ops::Copy{dtype}, {as_tensor(shape, value)})[0]; }
 
-std::optional<std::vector<Estimate>> estimate(const Graph& graph, const std::vector<Tensor>& inputs,
-                                              std::optional<DType> precision) {
-  return Estimator(graph, precision).run(inputs);
+std::optional<std::vector<Estimate>> estimate(const Trial& trial) {
+  return Estimator(trial.graph, trial.setting.honoured_precision()).run(trial.inputs);
 }
 
 }  // namespace convlite::test

@@ -3,7 +3,7 @@
 
 #include <valarray>
 
-#include "graph/graph.hpp"
+#include "trial.hpp"
 
 namespace convlite::test {
 
@@ -25,9 +25,8 @@ struct Estimate {
 };
 
 /// One for each value of the graph, by its number. Every operator is taken to round its operands and its result to
-/// the coarsest of their types and `precision`, and to sum in float32. Errors then follow each operator's formula.
+/// the coarsest of their types and the precision, and to sum in float32. Errors then follow each operator's formula.
 /// Gives nothing where no answer is promised: past the range of float16, or with a NaN or an infinity in a product.
-std::optional<std::vector<Estimate>> estimate(const Graph& graph, const std::vector<Tensor>& inputs,
-                                              std::optional<DType> precision);
+std::optional<std::vector<Estimate>> estimate(const Trial& trial);
 
 }  // namespace convlite::test

@@ -7,6 +7,7 @@
 #include "cpu/host.hpp"
 #include "cpu/machine.hpp"
 #include "cpu/simd/targets.hpp"
+#include "estimate.hpp"
 #include "guarded_allocator.hpp"
 #include "lite/devices.hpp"
 #include "lite/plan.hpp"
@@ -137,12 +138,6 @@ std::string find_fault(const Trial& trial, const Graph& planned, const std::vect
 }
 
 }  // namespace
-
-std::optional<std::vector<Estimate>> estimate(const Trial& trial) {
-  const Setting& setting = trial.setting;
-  const bool is_ignored = setting.target.device == "cpu" && setting.precision == DType::F16;
-  return estimate(trial.graph, trial.inputs, is_ignored ? std::nullopt : setting.precision);
-}
 
 Verdict judge(const Trial& trial, const Graph* planned) {
   const std::optional<std::vector<Estimate>> estimates = estimate(trial);

@@ -1,7 +1,6 @@
 // Plans a trial, runs it, and holds the result against the reference.
 #pragma once
 
-#include "estimate.hpp"
 #include "trial.hpp"
 
 namespace convlite::test {
@@ -17,9 +16,6 @@ struct Verdict {
   /// Each step's operator and kernel, and the kernel's variant.
   std::vector<std::pair<std::string, std::string>> steps = {};
 };
-
-/// With the precision that the trial's device really computes in.
-std::optional<std::vector<Estimate>> estimate(const Trial& trial);
 
 /// Besides wrong numbers, it is a fault to refuse the graph, to write outside an output's elements, and to give other
 /// bits in a second run. `planned` is run in place of the trial's graph, to show that a fault would be seen.

@@ -1,7 +1,7 @@
 #include "shrink.hpp"
 
+#include "estimate.hpp"
 #include "graph/layout.hpp"
-#include "judge.hpp"
 
 namespace convlite::test {
 namespace {

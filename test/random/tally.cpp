@@ -9,7 +9,7 @@ namespace {
 DType coarsest_type(const Trial& trial) {
   for (const DType dtype : {DType::U8, DType::I8, DType::BF16, DType::F16}) {
     const auto makes_it = [&](const Node& node) { return trial.graph.dtype(node.outputs[0]) == dtype; };
-    if (trial.setting.precision == dtype || std::ranges::any_of(trial.graph.nodes(), makes_it))
+    if (trial.setting.honoured_precision() == dtype || std::ranges::any_of(trial.graph.nodes(), makes_it))
       return is_float(dtype) ? dtype : DType::I8;
   }
   return DType::F32;

@@ -16,6 +16,11 @@ struct Setting {
   int64_t level2_bytes = 0;
   /// Unless it is zero, it picks a kernel that gets all it accepts, and each kernel's variant.
   uint64_t tuning_seed = 0;
+
+  /// The CPU takes float16 to mean float32.
+  std::optional<DType> honoured_precision() const {
+    return target.device == "cpu" && precision == DType::F16 ? std::nullopt : precision;
+  }
 };
 
 struct Trial {

@@ -112,7 +112,11 @@ Expr deformable_or_local(Sketch& sketch, Expr x) {
 }
 
 Expr filter_gradient(Sketch& sketch, Expr x) {
-  const Window window = any_window(sketch);
+  // Winograd's method takes only layers of this size.
+  const bool is_large = sketch.dice.one_in(4);
+  const auto at_least = [&](int64_t size) { return sketch.capped(size + sketch.dice.below(4)); };
+  if (is_large) x = sketch.variable({1, at_least(16), at_least(11), at_least(12)});
+  const Window window = is_large ? Window::square(3, 1, sketch.dice.between(0, 2)) : any_window(sketch);
   const int64_t groups = any_groups(sketch, x);
   const Shape result = result_of(x, any_filters(sketch, x, groups), window);
   sketch.afford(result.count() * x.size(1) / groups * window.taps());
