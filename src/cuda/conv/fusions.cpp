@@ -44,7 +44,7 @@ Graph merge_sibling_convolutions(const Graph& source) {
   std::vector<bool> is_placed(source.value_count());
   for (const Value output : source.outputs()) is_placed[output.id] = true;
   for (const Node& node : source.nodes()) {
-    if (node.op.name() != "Concat") continue;
+    if (node.op.as<ops::Concat>() == nullptr) continue;
     for (const Value input : node.inputs) is_placed[input.id] = true;
   }
   std::map<std::string, std::vector<const Node*>> families;

@@ -20,10 +20,11 @@ struct Origin {
   Layout view;
 };
 
-Origin origin_of(const Graph& graph, Value value) {
+/// None past a few views, so that a long chain of them costs neither stack nor time.
+Origin origin_of(const Graph& graph, Value value, int views = 16) {
   const Node* node = graph.producer(value);
   if (node == nullptr || !node->op.is_view()) return {node, Layout::row_major(graph.type(value))};
-  const Origin above = origin_of(graph, node->inputs[0]);
+  const Origin above = views > 0 ? origin_of(graph, node->inputs[0], views - 1) : Origin{};
   const std::optional<View> view = above.node != nullptr ? node->op.view(above.view) : std::nullopt;
   return view && view->offset == 0 ? Origin{above.node, {graph.type(value), view->strides}} : Origin{};
 }
