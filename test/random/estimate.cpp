@@ -270,7 +270,7 @@ class Step {
     const Reals shares = softmax.logarithm ? Reals(exp(value_)) : value_;
     const Reals own = in(0).error / double(softmax.temperature);
     const double of_total = 2 * kSingle + summing(double(shape_[softmax.axis]));
-    const Reals of_logarithm = own + along(softmax.axis, ops::Reduce::Kind::Sum, shares * own) + of_total;
+    Reals of_logarithm = own + along(softmax.axis, ops::Reduce::Kind::Sum, shares * own) + of_total;
     if (softmax.logarithm) return of_logarithm;
     return tabulated(shares.size(), [&](size_t i) {
       return std::fmin(shares[i] * std::expm1(kDeviations * of_logarithm[i]), 1) / kDeviations;

@@ -31,7 +31,7 @@ void report_crash(int signal) {
 void print(const Trial& trial, const Verdict& verdict) {
   std::cout << to_string(trial);
   for (const auto& [step, variant] : verdict.steps) std::cout << "step " << step << ' ' << variant << '\n';
-  std::cout << verdict.fault << '\n' << rerun << std::endl;
+  std::cout << verdict.fault << '\n' << rerun << '\n' << std::flush;
 }
 
 /// First by sizes, then by structure. It prints the smallest trial that still fails.
@@ -67,7 +67,7 @@ int run(const std::string& program, const std::string& device, uint64_t first, u
     rerun = text("rerun: ", program, " ", device, " ", seed, " 1\n");
     alarm(kMostSeconds);
     const Trial trial = generate(seed, targets);
-    if (count == 1) std::cout << to_string(trial) << std::endl;
+    if (count == 1) std::cout << to_string(trial) << '\n' << std::flush;
     const Verdict verdict = judge(trial);
     tally.add(seed, trial, verdict);
     if (!verdict.fault.empty()) report_fault(seed, targets, trial, verdict);

@@ -63,7 +63,7 @@ Expr padded_convolution(Sketch& sketch, Expr x) {
   for (int left = int(dice.between(1, 3)); left > 0; --left) {
     const int64_t axis = sketch.misses() ? 1 : dice.between(2, 3);
     const Shape amounts{dice.between(-1, 3), dice.between(-1, 3)};
-    x = x.pad(axis, amounts[0], amounts[1], sketch.misses() ? 0.5 : 0);
+    x = x.pad(axis, amounts[0], amounts[1], sketch.dice.one_in(4) ? 0.5 : 0);
   }
   return convolution(sketch, x);
 }
