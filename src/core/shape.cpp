@@ -73,7 +73,7 @@ Shape row_major_strides(const Shape& shape) {
   int64_t stride = 1;
   for (int axis = shape.rank() - 1; axis >= 0; --axis) {
     strides[axis] = stride;
-    stride *= std::max<int64_t>(shape[axis], 1);
+    __builtin_mul_overflow(stride, std::max<int64_t>(shape[axis], 1), &stride);  // `count` refuses a shape that wraps.
   }
   return strides;
 }

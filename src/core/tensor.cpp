@@ -6,16 +6,14 @@
 
 #include "core/device.hpp"
 #include "core/error.hpp"
+#include "core/unaligned.hpp"
 
 namespace convlite {
 namespace {
 
-// Model files place their tensors at any address.
 template <class T>
 T load(const void* data, int64_t offset) {
-  T value;
-  std::memcpy(&value, static_cast<const char*>(data) + offset * int64_t(sizeof(T)), sizeof(T));
-  return value;
+  return load_unaligned(static_cast<const T*>(data) + offset);
 }
 
 template <class T>

@@ -101,7 +101,7 @@ Value matmul(Graph& graph, Value a, Value b) {
                                            : matmul(graph, a, reshape(graph, b, {right[0], 1}));
     const Shape& shape = graph.shape(product);
     const Shape shorter = shape.sub(0, shape.rank() - 1);
-    return reshape(graph, product, left.rank() == 1 ? shorter.with(shape.rank() - 2, shape.back()) : shorter);
+    return reshape(graph, product, right.rank() == 1 ? shorter : shorter.with(shape.rank() - 2, shape.back()));
   }
   const Shape batch = broadcast(left.sub(0, left.rank() - 2), right.sub(0, right.rank() - 2));
   const auto batched = [&](Value x, const Shape& own) {

@@ -6,6 +6,14 @@
 #include "ops/quantisation.hpp"
 
 namespace convlite::ops {
+namespace {
+
+/// How many taps of the window at `output` lie before the input's `position`.
+int64_t count_taps_before(const WindowAxis& axis, int64_t output, int64_t position) {
+  return std::clamp<int64_t>(ceil_div(position - axis.source(output, 0), axis.dilation), 0, axis.size);
+}
+
+}  // namespace
 
 Types Pool::infer(InputTypes in) const {
   const Shape& x = in[0].shape;
@@ -20,19 +28,23 @@ void Pool::reference(const Tensors& in, const Tensors& out) const {
   for_each_index(out[0].shape, [&](const Shape& at) {
     double largest = -std::numeric_limits<double>::infinity();
     double sum = 0;
-    double inside = 0;
-    double inside_padding = 0;
-    for_each_index({window.y.size, window.x.size}, [&](const Shape& tap) {
-      const int64_t y = window.y.source(at[2], tap[0]);
-      const int64_t x = window.x.source(at[3], tap[1]);
-      if (y < input[2] + window.y.pad_end && x < input[3] + window.x.pad_end) ++inside_padding;
-      if (y < 0 || y >= input[2] || x < 0 || x >= input[3]) return;
+    // A window may be far larger than the input, so only the taps inside are visited.
+    const auto taps_before = [&](int64_t y, int64_t x) {
+      return Shape{count_taps_before(window.y, at[2], y), count_taps_before(window.x, at[3], x)};
+    };
+    const Shape first = taps_before(0, 0);
+    const Shape end = taps_before(input[2], input[3]);
+    const Shape inside{end[0] - first[0], end[1] - first[1]};
+    for_each_index(inside, [&](const Shape& tap) {
+      const int64_t y = window.y.source(at[2], first[0] + tap[0]);
+      const int64_t x = window.x.source(at[3], first[1] + tap[1]);
       const double value = in[0].real({at[0], at[1], y, x});
       if (std::isnan(value) || value > largest) largest = value;
       sum += value;
-      ++inside;
     });
-    out[0].set_real(at, kind == Kind::Max ? largest : sum / (kind == Kind::Average ? inside : inside_padding));
+    const Shape counted =
+        kind == Kind::Average ? inside : taps_before(input[2] + window.y.pad_end, input[3] + window.x.pad_end);
+    out[0].set_real(at, kind == Kind::Max ? largest : sum / double(counted.count()));
   });
 }
 

@@ -16,6 +16,7 @@ void WindowAxis::validate() const {
 
 int64_t WindowAxis::output_size(int64_t input, bool ceil) const {
   validate();
+  Shape{input}.count();  // Refuses a size that is negative, or that padding could overflow.
   const int64_t room = input + pad_begin + pad_end - span() + (ceil ? stride - 1 : 0);
   require(room >= 0, "a window of ", span(), " does not fit an input of ", input, " padded by ", pad_begin, " and ",
           pad_end);

@@ -3,6 +3,8 @@
 #include <bit>
 #include <cmath>
 
+#include "core/unaligned.hpp"
+
 namespace convlite::cpu {
 namespace {
 
@@ -103,7 +105,9 @@ class QuadPacker {
     });
     for (int64_t column = 0; column < panel.columns; ++column) {
       const auto of = [&](const Block& vector) {
-        return vector.data != nullptr ? *vector.moved((panel.first + column) * vector.step).row<const float>(0) : 0;
+        return vector.data != nullptr
+                   ? load_unaligned(vector.row<const float>(0) + (panel.first + column) * vector.step)
+                   : 0;
       };
       to[kStartRow * panel.width + column] = std::bit_cast<float>(-input_zero_ * totals[column]);
       to[kScaleRow * panel.width + column] = of(filters.scale) / step_;

@@ -1,5 +1,7 @@
 #include "cpu/kernels/blocks.hpp"
 
+#include "core/unaligned.hpp"
+
 namespace convlite::cpu {
 namespace {
 
@@ -8,7 +10,8 @@ void gather_scalars(const Block& from, Sink to, Extent extent, Convert convert) 
   for (int64_t row = 0; row < extent.rows; ++row) {
     const T* in = from.row<const T>(row);
     float* out = to.from(row).data;
-    for (int64_t column = 0; column < extent.columns; ++column) out[column] = convert(in[column * from.step]);
+    for (int64_t column = 0; column < extent.columns; ++column)
+      out[column] = convert(load_unaligned(in + column * from.step));
   }
 }
 
@@ -33,7 +36,8 @@ void gather_halves(const Routines& simd, const Block& from, Sink to, Extent exte
   for (int64_t row = 0; row < extent.rows; ++row) {
     for (int64_t first = 0; first < extent.columns; first += kWidestPanel) {
       const int64_t count = std::min<int64_t>(kWidestPanel, extent.columns - first);
-      for (int64_t i = 0; i < count; ++i) bits[i] = from.row<const uint16_t>(row)[(first + i) * from.step];
+      for (int64_t i = 0; i < count; ++i)
+        bits[i] = load_unaligned(from.row<const uint16_t>(row) + (first + i) * from.step);
       simd.widen(from.dtype, {bits.data(), 0}, to.from(row, first), {1, count});
     }
   }

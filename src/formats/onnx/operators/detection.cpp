@@ -53,7 +53,8 @@ Formula non_max_suppression(NodeSpec& node) {
       return in[index] && in[index].count() > 0 ? in[index].real() : fallback;
     };
     const Expr scores = in[1].with_rank(3, "scores").widened();
-    const ops::NonMaxSuppression op{int64_t(std::clamp(number(2, 0), 0.0, double(scores.size(2)))), float(number(3, 0)),
+    const int64_t most = in[2] && in[2].count() > 0 ? in[2].integer() : 0;
+    const ops::NonMaxSuppression op{std::clamp<int64_t>(most, 0, scores.size(2)), float(number(3, 0)),
                                     float(number(4, -kInfinity))};
     Expr boxes = in[0].widened();
     if (from_centres) {
