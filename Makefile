@@ -1,5 +1,8 @@
 # `make demo` and `make test` need only a compiler, make and Python: they install the rest into .venv.
 PYTHON ?= python3
+CLANG ?= clang++
+FUZZ_TARGETS ?= onnx darknet calls
+FUZZ_SECONDS ?= 1800
 VENV := $(CURDIR)/.venv
 
 export PATH := $(VENV)/bin:$(PATH)
@@ -21,7 +24,7 @@ CARGO = cd rust && CONVLITE_LIB_DIR=$(CONVLITE_BUILD)/c_api $(WITH_LIBRARY) \
         LIBCLANG_PATH=$$(echo $(VENV)/lib/python*/site-packages/clang/native) cargo
 installed = $(addprefix .venv/has-,$(1))
 
-.PHONY: demo test build test-native test-python test-rust test-packages test-neon test-threads test-faults lint format bindings operators wheel bench-calls clean
+.PHONY: demo test build test-native test-python test-fuzz test-rust test-packages test-neon test-threads test-faults fuzz lint format bindings operators wheel bench-calls clean
 .NOTPARALLEL:
 
 demo: $(call installed,python demo $(if $(GPU),cuda))
@@ -29,7 +32,7 @@ demo: $(call installed,python demo $(if $(GPU),cuda))
 	cmake --build build/demo
 	python -m convlite demo
 
-test: test-native test-threads test-python test-rust lint
+test: test-native test-threads test-python test-fuzz test-rust lint
 
 # Between them, sm_80 and sm_90a compile every kernel.
 build: $(call installed,python cuda)
@@ -52,7 +55,27 @@ test-faults: build
 	CONVLITE_THOROUGH=1 build/test/test/faults/convlite_fault_tests
 
 test-python: build $(call installed,demo test rust)
-	python -m pytest
+	rm -rf build/seeds
+	CONVLITE_SEEDS=$(CURDIR)/build/seeds python -m pytest
+
+# The fuzz targets, on the models that the Python tests ran and a fixed series of their mutations.
+test-fuzz: test-python
+	for target in $(FUZZ_TARGETS); do \
+	  build/test/test/fuzz/convlite_fuzz --target=$$target -runs=20000 build/seeds/$$target || exit; \
+	done
+
+# The kernel tests, random graphs and libFuzzer, under the address and undefined-behaviour sanitizers. It needs Clang.
+fuzz: $(if $(wildcard build/seeds),,test-python)
+	CC=$(subst ++,,$(CLANG)) CXX=$(CLANG) cmake -G Ninja --log-level=WARNING -B build/fuzz -DCONVLITE_FUZZING=ON \
+	      -DCONVLITE_TESTS=ON -DCONVLITE_STATIC=ON -DCONVLITE_PYTHON=OFF
+	cmake --build build/fuzz --target convlite_tests convlite_random convlite_fuzz
+	build/fuzz/test/cpp/convlite_tests --gtest_brief=1
+	build/fuzz/test/random/convlite_random cpu 0 2000
+	for target in $(FUZZ_TARGETS); do \
+	  mkdir -p build/corpus/$$target && \
+	  build/fuzz/test/fuzz/convlite_fuzz --target=$$target -max_total_time=$(FUZZ_SECONDS) -max_len=32000 -timeout=120 \
+	      -entropic=0 -use_counters=0 -artifact_prefix=build/$$target- build/corpus/$$target build/seeds/$$target || exit; \
+	done
 
 test-rust: build $(call installed,test rust)
 	$(CARGO) test --locked --all-features

@@ -4,11 +4,21 @@ import os
 from pathlib import Path
 
 import bench  # noqa: F401 (It turns the oracles' usage reports off.)
+import fuzz_seeds
 import pytest
 
 import convlite
 
 ROOT = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def seeds():
+    """With $CONVLITE_SEEDS set, the models that the tests run are saved there for the fuzz targets."""
+    with pytest.MonkeyPatch.context() as patch:
+        if folder := os.environ.get("CONVLITE_SEEDS"):
+            fuzz_seeds.record(Path(folder), patch)
+        yield
 
 
 @pytest.fixture(scope="session")
