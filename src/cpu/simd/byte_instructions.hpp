@@ -6,7 +6,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace convlite::cpu::HWY_NAMESPACE {
 
-using Bytes = hn::Repartition<uint8_t, Floats>;
 using Shorts = hn::Repartition<int16_t, Floats>;
 using ByteVector = hn::Vec<Bytes>;
 using IntegerVector = hn::Vec<Integers>;

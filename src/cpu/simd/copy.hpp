@@ -109,13 +109,11 @@ inline void stream(Source in, Sink out, Extent extent, const float* ahead) {
   }
 }
 
-using Octets = hn::ScalableTag<uint8_t>;
-
 inline void zip_bytes(Rows<const uint8_t> in, uint8_t* words, int64_t count) {
   int64_t i = 0;
   for (; i + int64_t{sizeof(Vector)} <= count; i += sizeof(Vector)) {
-    const auto row = [&](int number) CONVLITE_LAMBDA { return hn::LoadU(Octets(), in.data + number * in.pitch + i); };
-    hn::StoreInterleaved4(row(0), row(1), row(2), row(3), Octets(), words + 4 * i);
+    const auto row = [&](int number) CONVLITE_LAMBDA { return hn::LoadU(Bytes(), in.data + number * in.pitch + i); };
+    hn::StoreInterleaved4(row(0), row(1), row(2), row(3), Bytes(), words + 4 * i);
   }
   for (i *= 4; i < 4 * count; ++i) words[i] = in.data[i % 4 * in.pitch + i / 4];
 }
@@ -123,9 +121,9 @@ inline void zip_bytes(Rows<const uint8_t> in, uint8_t* words, int64_t count) {
 inline void unzip_bytes(const uint8_t* words, Rows<uint8_t> out, int64_t count) {
   int64_t i = 0;
   for (; i + int64_t{sizeof(Vector)} <= count; i += sizeof(Vector)) {
-    hn::Vec<Octets> rows[4];
-    hn::LoadInterleaved4(Octets(), words + 4 * i, rows[0], rows[1], rows[2], rows[3]);
-    CONVLITE_UNROLL for (int row = 0; row < 4; ++row) hn::StoreU(rows[row], Octets(), out.data + row * out.pitch + i);
+    hn::Vec<Bytes> rows[4];
+    hn::LoadInterleaved4(Bytes(), words + 4 * i, rows[0], rows[1], rows[2], rows[3]);
+    CONVLITE_UNROLL for (int row = 0; row < 4; ++row) hn::StoreU(rows[row], Bytes(), out.data + row * out.pitch + i);
   }
   for (i *= 4; i < 4 * count; ++i) out.data[i % 4 * out.pitch + i / 4] = words[i];
 }

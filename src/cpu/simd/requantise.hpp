@@ -29,10 +29,6 @@ HWY_NOINLINE inline void copy_bytes(ByteSource in, ByteSink out, Extent extent) 
   });
 }
 
-HWY_INLINE Vector load_bytes(const uint8_t* from) {
-  return hn::ConvertTo(Floats(), hn::PromoteTo(Integers(), hn::LoadU(hn::Rebind<uint8_t, Floats>(), from)));
-}
-
 /// Stores `kCount` bytes of a vector, from `kFirst` on.
 template <int kFirst, int kCount, class Tag>
 HWY_INLINE void store_bytes(Tag tag, hn::Vec<Tag> bytes, uint8_t* to) {

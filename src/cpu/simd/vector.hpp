@@ -24,6 +24,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 using Floats = hn::ScalableTag<float>;
 using Integers = hn::RebindToSigned<Floats>;
+using Bytes = hn::Repartition<uint8_t, Floats>;
 using Vector = hn::Vec<Floats>;
 
 inline constexpr int kLanes = HWY_LANES(float);
@@ -34,6 +35,9 @@ HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE Vector zero() { return hn::Zero(Floats()); }
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(Floats(), from); }
 HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Floats(), to); }
+HWY_INLINE Vector load_bytes(const uint8_t* from) {
+  return hn::ConvertTo(Floats(), hn::PromoteTo(Integers(), hn::LoadU(hn::Rebind<uint8_t, Floats>(), from)));
+}
 /// Whether a vector may go past the caches to this address.
 HWY_INLINE bool is_aligned(const void* address) { return reinterpret_cast<uintptr_t>(address) % sizeof(Vector) == 0; }
 

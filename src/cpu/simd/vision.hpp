@@ -7,17 +7,14 @@ HWY_BEFORE_NAMESPACE();
 namespace convlite::cpu::HWY_NAMESPACE {
 
 inline void blend_bytes(const ByteRow& a, const ByteRow& b, bool accumulates, int64_t count, float* out) {
-  const auto widened = [](const uint8_t* from) CONVLITE_LAMBDA {
-    return hn::ConvertTo(Floats(), hn::PromoteTo(Integers(), hn::LoadU(hn::Rebind<uint8_t, Floats>(), from)));
-  };
   const auto [first, first_weight, after_first] = a;
   const auto [second, second_weight, after_second] = b;
   int64_t i = 0;
   for (; i + kLanes <= count; i += kLanes) {
     __builtin_prefetch(after_first + i);
     __builtin_prefetch(after_second + i);
-    const Vector sum = hn::MulAdd(widened(first + i), splat(first_weight), accumulates ? load(out + i) : zero());
-    store(hn::MulAdd(widened(second + i), splat(second_weight), sum), out + i);
+    const Vector sum = hn::MulAdd(load_bytes(first + i), splat(first_weight), accumulates ? load(out + i) : zero());
+    store(hn::MulAdd(load_bytes(second + i), splat(second_weight), sum), out + i);
   }
   for (; i < count; ++i) {
     out[i] = (accumulates ? out[i] : 0) + float(first[i]) * first_weight + float(second[i]) * second_weight;
