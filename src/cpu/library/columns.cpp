@@ -135,14 +135,18 @@ class RowFolding {
 
   void operator()(const Call& call) const {
     const int64_t height = op_.height;
+    const Range joined = joined_rows();
     const int64_t cycles = op_.width * (1 + op_.window.taps()) / 4;
     machine_.team.for_ranges(out_.shape.sub(0, 3).count(), cycles, [&](int64_t begin, int64_t end, int) {
       for (int64_t plane = begin / height; plane * height < end; ++plane) {
         const Shape at = index_at(out_.shape.sub(0, 2), plane);
         const float* taps = call.input<float>(ops::Fold::kTaps) + offset_of(at, taps_.strides);
         const Sink rows{call.output<float>() + offset_of(at, out_.strides), out_.strides[2]};
-        for (int64_t y = std::max<int64_t>(begin - plane * height, 0); y < std::min(height, end - plane * height); ++y)
-          fold_row(taps, y, rows.from(y).data);
+        const int64_t last = std::min(height, end - plane * height);
+        for (int64_t y = std::max<int64_t>(begin - plane * height, 0), next = 0; y < last; y = next) {
+          next = y >= joined.begin && y < joined.end ? std::min({y + kMostRows, joined.end, last}) : y + 1;
+          fold_rows(taps, {y, next}, rows.from(y).data);
+        }
       }
     });
   }
@@ -151,27 +155,42 @@ class RowFolding {
   static std::string detail() { return "one pass"; }
 
  private:
-  /// The output columns that every tap of a window's row reaches.
-  static Range middle_of(const Problem& problem) {
-    const ops::Fold& op = *problem.op.as<ops::Fold>();
-    const int64_t windows = problem.input(ops::Fold::kTaps).shape[5];
-    return {std::max<int64_t>(op.window.x.source(0, op.window.x.size - 1), 0),
-            std::min(op.window.x.source(windows, 0), op.width)};
+  static constexpr int64_t kMostRows = 128;
+
+  /// The outputs along one axis that every tap reaches, at a stride of one.
+  static Range reached_by_all(const ops::WindowAxis& axis, int64_t windows, int64_t outputs) {
+    return {std::max<int64_t>(axis.source(0, axis.size - 1), 0), std::min(axis.source(windows, 0), outputs)};
   }
 
-  void fold_row(const float* taps, int64_t y, float* out) const {
-    machine_.simd.blend(Fold::Sum, taps + middle_.begin, {sources_.data(), &starts_[y]}, {out + middle_.begin},
-                        {1, middle_.size()});
-    for (const Range edge : {Range{0, middle_.begin}, Range{middle_.end, op_.width}}) {
+  static Range middle_of(const Problem& problem) {
+    const ops::Fold& op = *problem.op.as<ops::Fold>();
+    return reached_by_all(op.window.x, problem.input(ops::Fold::kTaps).shape[5], op.width);
+  }
+
+  /// The output rows that every row of taps reaches, if they and their taps follow each other without a gap.
+  Range joined_rows() const {
+    const bool joins = op_.window.y.stride == 1 && taps_.strides[4] == op_.width && out_.strides[2] == op_.width;
+    return joins ? reached_by_all(op_.window.y, taps_.shape[4], op_.height) : Range{};
+  }
+
+  /// Several rows are summed as one, and then their edges again.
+  void fold_rows(const float* taps, Range rows, float* out) const {
+    const int64_t width = op_.width;
+    const TapTable table{sources_.data(), &starts_[rows.begin]};
+    machine_.simd.blend(Fold::Sum, taps + middle_.begin, table, {out + middle_.begin},
+                        {1, (rows.size() - 1) * width + middle_.size()});
+    for (const Range edge : {Range{0, middle_.begin}, Range{middle_.end, width}}) {
       for (int64_t x = edge.begin; x < edge.end; ++x) {
-        float sum = 0;
-        for (int64_t i = starts_[y]; i < starts_[y + 1];) {
+        std::array<float, kMostRows> sums;
+        std::fill_n(sums.begin(), rows.size(), 0.0F);
+        for (const Tap* tap = table.taps + table.starts[0]; tap < table.taps + table.starts[1];) {
           for (const int64_t left : lefts_) {
-            if (x >= left && x < left + taps_.shape[5]) sum += taps[sources_[i].offset + x];
-            ++i;
+            const int64_t offset = tap++->offset + x;
+            if (x < left || x >= left + taps_.shape[5]) continue;
+            for (int64_t y = 0; y < rows.size(); ++y) sums[y] += taps[offset + y * width];
           }
         }
-        out[x] = sum;
+        for (int64_t y = 0; y < rows.size(); ++y) out[y * width + x] = sums[y];
       }
     }
   }

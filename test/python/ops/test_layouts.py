@@ -177,10 +177,10 @@ def test_col2im_adds_in_order_on_any_grid(run, rng, number, flip):
 
 
 @pytest.mark.parametrize("flip", [False, True])
-@pytest.mark.parametrize(("padding", "dilation", "windows"), [(1, 1, 70), (0, 2, 66), (3, 1, 40)])
+@pytest.mark.parametrize(("padding", "dilation", "windows"), [(1, 1, 70), (2, 2, 67), (0, 2, 66), (3, 1, 40)])
 def test_col2im_of_long_rows(run, rng, flip, padding, dilation, windows):
-    size = (7, 2 * dilation + windows - padding)
-    columns = rng.uniform(0, 120, (2, 3, 2, 3, 5, windows)).astype(np.float32)
+    size = (16, 2 * dilation + windows - 2 * padding)
+    columns = rng.uniform(0, 120, (2, 3, 2, 3, 14, windows)).astype(np.float32)
     expected = folded(columns, np.zeros((2, 3, *size), np.float32), 1, padding, dilation, flip)
     np.testing.assert_array_equal(run.col2im(columns, size, (2, 3), dilation, padding, flip=flip), expected)
 
