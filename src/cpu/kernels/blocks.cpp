@@ -62,10 +62,9 @@ void gather_transposed(const Routines& simd, const Block& from, Sink to, Extent 
 bool streams_output(const Problem& problem, const Workshop& workshop, int element_bytes) {
   const Operand& out = problem.output();
   if (byte_size(out.dtype) != element_bytes || out.alignment % element_bytes != 0) return false;
-  // Systems report the shared caches of a whole socket, of which a few cores get about this much at best.
-  constexpr int64_t kMostCachedBytes = int64_t{32} << 20;
-  // A narrower result is pushed out by the floats that it is made of.
-  const bool is_large = byte_size(DType::F32, out.shape.count()) > kMostCachedBytes;
+  // A smaller result is pushed out by the floats that it is made of.
+  const int64_t floats = std::max(out.shape.count(), problem.input(0).shape.count());
+  const bool is_large = byte_size(DType::F32, floats) > kMostCachedBytes;
   return is_large == (workshop.choose(2) == 0);
 }
 

@@ -37,6 +37,9 @@ void gather(const Routines& simd, const Block& from, Sink to, Extent extent);
 /// Writes float32 into a block of float32, float16, bfloat16 or bool.
 void scatter(const Routines& simd, Source from, const Block& to, Extent extent);
 
+/// Systems report the shared caches of a whole socket, of which a few cores get about this much at best.
+inline constexpr int64_t kMostCachedBytes = int64_t{32} << 20;
+
 /// Whether to write the output with `Routines::stream`: it would not stay in any cache, and need not be fetched.
 bool streams_output(const Problem& problem, const Workshop& workshop, int element_bytes = sizeof(float));
 

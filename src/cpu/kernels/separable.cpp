@@ -65,7 +65,7 @@ class Separable {
         columns_(std::move(columns)),
         in_(problem.input(0)),
         out_(problem.output()),
-        streams_(streams_output(problem, workshop)) {
+        cached_bytes_(streams_output(problem, workshop) ? cached_share() : kStripeBytes) {
     if (keeps_columns()) {
       for (Operand* image : {&in_, &out_}) {
         const int64_t row = image->shape[1] * image->shape[3];
@@ -95,8 +95,12 @@ class Separable {
         const T* image = call.input<T>(0) + row / height * in_.strides[0];
         const Rows<T> out = all.from(row * extent.rows);
         if (in_one_pass_) {
-          if constexpr (kOfFloats)
-            machine_.simd.blend_grid(fold_, image, rows_.at(row % height), columns_.from(0), out, extent, streams_);
+          if constexpr (kOfFloats) {
+            const bool streams =
+                byte_size(DType::F32, row * extent.rows * extent.columns) % kStripeBytes >= cached_bytes_;
+            machine_.simd.blend_grid(fold_, image, rows_.at(row % height), columns_.from(0), out, extent, streams,
+                                     next_inputs(image, row % height));
+          }
         } else {
           blend_rows(image, row % height, blended_.in(call, seat));
           blend(machine_.simd, fold_, blended_.in(call, seat), columns_.from(0), out, extent);
@@ -110,6 +114,27 @@ class Separable {
 
  private:
   static constexpr bool kOfFloats = std::is_same_v<T, float>;
+
+  static constexpr int64_t kStripeBytes = int64_t{2} << 20;
+
+  /// Of each stripe of a result that is too large for the caches, as much stays there as the input leaves room for.
+  /// Writes to memory are the limit, and the others overlap with them.
+  int64_t cached_share() const {
+    const int64_t room = kMostCachedBytes - byte_size(in_.dtype, in_.shape.count());
+    const int64_t bytes = byte_size(out_.dtype, out_.shape.count());
+    return room > 0 && bytes > room ? kStripeBytes * room / bytes : 0;
+  }
+
+  /// The input rows that output row `y + 1` reads beyond those of `y`, unless they are likely to be near.
+  std::span<const float> next_inputs(const float* image, int64_t y) const {
+    const bool is_far =
+        byte_size(DType::F32, in_.shape.count()) > machine_.level2_bytes / 2 && in_.pixel_pitch() == in_.shape[1];
+    if (!is_far || y + 1 == out_.shape[2] || rows_.at(y).empty() || rows_.at(y + 1).empty()) return {};
+    const int64_t row = in_.shape[3] * in_.shape[1];
+    const int64_t end = rows_.at(y + 1).back().offset + row;
+    const int64_t begin = std::max(rows_.at(y).back().offset + row, end - std::ssize(rows_.at(y + 1)) * row);
+    return {image + std::min(begin, end), image + end};
+  }
 
   /// Whether a row may as well be one pixel of many channels.
   bool keeps_columns() const {
@@ -135,7 +160,7 @@ class Separable {
   Table columns_;
   Operand in_;
   Operand out_;
-  bool streams_;
+  int64_t cached_bytes_;  // At the start of each stripe. The rest is written past the caches.
   bool in_one_pass_ = false;
   int64_t row_cycles_ = 0;
   size_t scratch_bytes_ = 0;

@@ -62,16 +62,21 @@ struct Blending {
   TapTable table;
   Sink out;
   Extent extent;
-  bool streams;
+  bool streams = false;
+  const float* ahead = nullptr;
+  int64_t floats_ahead = 0;  ///< To fetch for each output row of each strip.
 };
+
+inline constexpr int64_t kLineFloats = 16;
 
 /// `kVectors` vectors of columns, of which the last may be partial. Without `kGrid`, `outer` is not used.
 template <Fold kFold, bool kGrid, int kVectors>
 HWY_INLINE void blend_columns(const Blending& job, const Part& last) {
-  constexpr int64_t kAhead = 1024;
   float* out = job.out.data;
   const int64_t* starts = job.table.starts;
   for (int64_t row = 0; row < job.extent.rows; ++row, out += job.out.pitch) {
+    for (int64_t i = 0; kGrid && i < job.floats_ahead; i += kLineFloats)
+      __builtin_prefetch(job.ahead + row * job.floats_ahead + i, 0, 2);
     Vector totals[kVectors];
     CONVLITE_UNROLL for (Vector& total : totals) total = Folder<kFold>::start();
     for (size_t i = 0; i < (kGrid ? job.outer.size() : 1); ++i) {
@@ -80,7 +85,6 @@ HWY_INLINE void blend_columns(const Blending& job, const Part& last) {
         const Vector weight = splat(kGrid ? outer.weight * tap->weight : tap->weight);
         CONVLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
           const float* from = job.in + outer.offset + tap->offset + v * kLanes;
-          if constexpr (kGrid) __builtin_prefetch(from + kAhead, 0, 2);
           const Vector x = v + 1 < kVectors ? load(from) : last.load(from);
           totals[v] = kFold == Fold::Sum ? hn::MulAdd(x, weight, totals[v]) : Folder<kFold>::add(totals[v], x);
         }
@@ -95,26 +99,33 @@ HWY_INLINE void blend_columns(const Blending& job, const Part& last) {
   }
 }
 
+inline constexpr int kStripVectors = 4;
+
 /// Takes the columns in strips of `kVectors`, and what is left in narrower ones.
-template <Fold kFold, bool kGrid, int kVectors = 4>
+template <Fold kFold, bool kGrid, int kVectors = kStripVectors>
 HWY_INLINE void blend_rows(Blending job) {
   constexpr int64_t kWhole = int64_t{kVectors - 1} * kLanes;
   for (; job.extent.columns > kWhole;
        job.extent.columns -= kWhole + kLanes, job.in += kWhole + kLanes, job.out.data += kWhole + kLanes) {
     blend_columns<kFold, kGrid, kVectors>(job, Part(job.extent.columns - kWhole));
+    job.ahead += job.extent.rows * job.floats_ahead;
   }
   if constexpr (kVectors > 1) blend_rows<kFold, kGrid, kVectors / 2>(job);
 }
 
 inline void blend(Fold fold, const float* in, TapTable table, Sink out, Extent extent) {
-  const Blending job{in, {}, table, out, extent, false};
+  const Blending job{in, {}, table, out, extent};
   fold == Fold::Sum ? blend_rows<Fold::Sum, false>(job) : blend_rows<Fold::Max, false>(job);
 }
 
 inline void blend_grid(Fold fold, const float* in, std::span<const Tap> outer, TapTable table, Sink out, Extent extent,
-                       bool streams) {
+                       bool streams, std::span<const float> ahead) {
+  const int64_t strips = ceil_div(extent.columns, int64_t{kStripVectors} * kLanes);
   const bool in_whole_vectors = is_aligned(out.data) && out.pitch % kLanes == 0 && extent.columns % kLanes == 0;
-  const Blending job{in, outer, table, out, extent, streams && in_whole_vectors};
+  const Blending job{in,           outer,
+                     table,        out,
+                     extent,       streams && in_whole_vectors,
+                     ahead.data(), ceil_div(std::ssize(ahead), std::max<int64_t>(strips * extent.rows, 1))};
   fold == Fold::Sum ? blend_rows<Fold::Sum, true>(job) : blend_rows<Fold::Max, true>(job);
 }
 

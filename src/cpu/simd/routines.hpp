@@ -257,9 +257,10 @@ struct Routines {
 
   /// Each output row is a weighted sum, or the maximum, of some input rows.
   void (*blend)(Fold fold, const float* in, TapTable table, Sink out, Extent extent);
-  /// Likewise, of every pair of one of `outer` and one of the table's taps. It may write as `stream` does.
+  /// Likewise, of every pair of one of `outer` and one of the table's taps. It may write as `stream` does, and
+  /// fetches `ahead` meanwhile.
   void (*blend_grid)(Fold fold, const float* in, std::span<const Tap> outer, TapTable table, Sink out, Extent extent,
-                     bool streams);
+                     bool streams, std::span<const float> ahead);
   /// Folds the rows into one, or each row into one element, and multiplies by `factor`.
   void (*fold_rows)(Fold fold, Source in, Extent extent, float factor, float* out);
   void (*fold_columns)(Fold fold, Source in, Extent extent, float factor, Sink out);
