@@ -86,7 +86,7 @@ class Contraction {
         rows_(nest_.rows.shape.count()),
         depth_(nest_.depth.shape.count()),
         panels_(machine_.simd, 1, nest_.columns.shape.count()),
-        row_blocks_(ceil_div(rows_, kBlockRows)),
+        row_blocks_(std::max(ceil_div(rows_, kBlockRows), blocks_for_idle_threads())),
         column_blocks_(
             std::min(panels_.count(),
                      round_up(ceil_div(panels_.count(), kBlockPanels),
@@ -123,6 +123,13 @@ class Contraction {
     std::array<int64_t, kBlockRows> rows;
     std::array<Run, kSlice> runs;
   };
+
+  /// Where batches and panels are too few to go round.
+  int64_t blocks_for_idle_threads() const {
+    constexpr int64_t kLeastRows = 24;
+    return std::min(rows_ / kLeastRows,
+                    ceil_div<int64_t>(machine_.team.size(), nest_.batches.shape.count() * panels_.count()));
+  }
 
   void pack(const Matrix& matrix, const float* data, Range rows, Range columns, Sink packed) const {
     matrix.for_each_block(data, rows, columns, packed, [&](const Block& block, Sink to, Extent extent) {

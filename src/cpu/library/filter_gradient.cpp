@@ -116,7 +116,7 @@ class WinogradGradient {
         result_(cell_ > 1 ? filters_of_cells() : out_),
         tiles_(op_.window, Image(problem.input(FilterGradient::kGradient)), transforms_.size, transforms_.side),
         blocks_(gradient_.panels.count() * pictures_.panels.count() / op_.groups),
-        parts_(std::min(ceil_div<int64_t>(machine_.team.size(), blocks_), tiles_.count)),
+        parts_(count_parts()),
         rounds_(ceil_div(tiles_.count, parts_ * kMostTiles)),
         depth_(ceil_div(tiles_.count, parts_ * rounds_)),
         zeros_(kWidestPanel),
@@ -131,7 +131,7 @@ class WinogradGradient {
       runs_.push_back({tile * gradient_.panels.widest(), tile * gradient_.panels.widest() + 1});
   }
 
-  /// Each round takes some more tiles. Where there are few filters, threads sum parts of a round apart.
+  /// Each round takes some more tiles. Threads may sum parts of a round apart.
   void operator()(const Call& call) const {
     const int64_t tile_cycles =
         8 * tiles_.points * (pictures_.patches.channels() + gradient_.patches.channels()) / kWidestPanel;
@@ -172,6 +172,13 @@ class WinogradGradient {
     const int64_t side = transforms_.tile;
     return Image(Layout{{DType::F32, {out_.batch, channels, side, side}},
                         {side * side * channels, 1, side * channels, channels}});
+  }
+  /// Threads that share a part read each other's points. Those that have one each must add their results instead.
+  int64_t count_parts() const {
+    const int64_t threads = machine_.team.size();
+    const int64_t points = tiles_.count * tiles_.points * (pictures_.patches.channels() + gradient_.patches.channels());
+    const bool has_one_each = 4 * threads * result_.batch * result_.image_step <= points;
+    return std::min(has_one_each ? threads : ceil_div(threads, blocks_), tiles_.count);
   }
   /// The first part's sums go straight to the output, unless they are those of cells.
   int64_t parts_in_place() const { return cell_ == 1 ? 1 : 0; }
