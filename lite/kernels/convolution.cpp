@@ -157,6 +157,24 @@ struct InputGradient {
   Shape pictures;
 };
 
+/// The CPU makes most strided gradients dense by filling the filters up with zeros, which only finite numbers ignore.
+bool would_spread(const Tensor& dy, const Tensor& w, Size input, const Convolution& conv) {
+  if (!dy.place.is_host() || (conv.window.y.stride == 1 && conv.window.x.stride == 1)) return false;
+  Tensor sum;
+  Call("conv2d_grad_input", {{"dy", dy}, {"w", w}})
+      .keyed(true, input, conv)
+      .run({sum, nullptr}, [&](const Scope& scope) {
+        const InputGradient pass(scope, input, conv);
+        if (pass.is_empty() || scope.has_kernel_for(pass.transposed(1)))
+          return build::full(scope.graph, {DType::F32, {}}, 0);
+        Shape by_stride{0, 1, 2, 3};
+        std::ranges::sort(by_stride, std::greater{}, [&](int64_t axis) { return dy.strides[axis]; });
+        constexpr auto kSum = ops::Reduce::Kind::Sum;
+        return pass.layer.floats(0, 4).transpose(by_stride).reduce(kSum, {2, 3}).reduce(kSum, {0, 1});
+      });
+  return !std::isfinite(sum.real(0));
+}
+
 Expr filter_gradient(const Scope& scope, const ops::FilterGradient& op, Expr x, Expr dy) {
   const Expr whole = make(op, {x, dy});
   return !scope.on_host || scope.has_kernel_for(whole) ? whole : as_contraction(op, x, dy);
@@ -233,19 +251,7 @@ void conv2d(const Tensor& x, const Tensor& w, const Tensor& bias, const Convolut
 
 void conv2d_grad_input(const Tensor& dy, const Tensor& w, Size input, const Convolution& conv, Scaling scaling,
                        Target target) {
-  // The CPU makes most strided gradients dense by filling the filters up with zeros, which only finite numbers ignore.
-  Tensor witness;
-  if (dy.place.is_host() && (conv.window.y.stride > 1 || conv.window.x.stride > 1)) {
-    Call("conv2d_grad_input", {{"dy", dy}, {"w", w}})
-        .keyed(true, input, conv)
-        .run({witness, nullptr}, [&](const Scope& scope) {
-          const InputGradient pass(scope, input, conv);
-          return pass.is_empty() || scope.has_kernel_for(pass.transposed(1))
-                     ? build::full(scope.graph, {DType::F32, {}}, 0)
-                     : pass.gradient.reduce(ops::Reduce::Kind::Sum, {0, 1, 2, 3});
-        });
-  }
-  const bool by_taps = witness && !std::isfinite(witness.real(0));
+  const bool by_taps = would_spread(dy, w, input, conv);
   Call call("conv2d_grad_input", {{"dy", dy}, {"w", w}});
   if (conv.order == Order::Nchw) call.following_layout();
   call.keyed(false, input, conv, scaling, by_taps).accumulating(scaling.beta).run(target, [&](const Scope& scope) {
