@@ -12,6 +12,9 @@ namespace {
 /// Taking the GIL from a busy thread costs 5 ms, so calls that are shorter than this never do.
 constexpr std::chrono::milliseconds kLookInterval{100};
 
+/// A single kernel polls for its step, its task and the end of those, and should not pay for reading the clock.
+constexpr int64_t kTinyCallPolls = 3;
+
 thread_local Unlocked* innermost = nullptr;
 
 /// Before 3.14, Python ends a thread that wants the GIL during shutdown by unwinding its stack. That would abort the
@@ -84,8 +87,9 @@ bool Unlocked::pass_on(const py::error_already_set& error) {
 
 int32_t Unlocked::is_interrupted(void* self) {
   Unlocked& scope = *static_cast<Unlocked*>(self);
-  const std::chrono::nanoseconds now = coarse_time();
-  if (now >= scope.next_look_ && !scope.ending_) {
+  if (scope.ending_) return 1;
+  if (++scope.polls_ <= kTinyCallPolls) return 0;
+  if (const std::chrono::nanoseconds now = coarse_time(); now >= scope.next_look_) {
     if (scope.next_look_.count() != 0 && is_main_thread() && Py_IsInitialized() != 0) scope.run_signal_handlers();
     scope.next_look_ = now + kLookInterval;
   }

@@ -43,6 +43,7 @@ class Unlocked {
 
   Unlocked* outer_;
   PyThreadState* thread_;
+  int64_t polls_ = 0;
   std::chrono::nanoseconds next_look_{};
   std::exception_ptr ending_;
 };
