@@ -59,11 +59,16 @@ void keep_for_capture(int index, void* stream, const Resources& resources) {
   cudaStreamCaptureStatus status{};
   cudaGraph_t graph = nullptr;
   check(cudaStreamGetCaptureInfo(static_cast<cudaStream_t>(stream), &status, nullptr, &graph), "query a capture");
+  Keeper::Kept& kept = Keeper::instance().add(resources);
   cudaUserObject_t object = nullptr;
-  check(cudaUserObjectCreate(&object, &Keeper::instance().add(resources), Keeper::abandon, 1,
-                             cudaUserObjectNoDestructorSync),
-        "tie memory to a graph");
-  check(cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove), "tie memory to a graph");
+  cudaError_t tied = cudaUserObjectCreate(&object, &kept, Keeper::abandon, 1, cudaUserObjectNoDestructorSync);
+  if (tied == cudaSuccess) {
+    tied = cudaGraphRetainUserObject(graph, object);
+    cudaUserObjectRelease(object);
+  } else {
+    Keeper::abandon(&kept);
+  }
+  check(tied, "tie memory to a graph");
 }
 
 }  // namespace convlite::cuda

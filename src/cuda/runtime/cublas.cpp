@@ -54,12 +54,10 @@ bool has_cublas(int card_index) {
   Library& blas = library();
   if (!blas.is_whole) return false;
   const std::lock_guard lock(blas.mutex);
-  if (blas.handles.contains(card_index)) return true;
+  Handle& handle = blas.handles[card_index];
   const CardScope scope(card_index);
-  Handle handle = nullptr;
-  if (blas.create(&handle) != 0 || blas.set_math(handle, kNoReducedPrecisionSums) != 0) return false;
-  blas.handles[card_index] = handle;
-  return true;
+  if (handle == nullptr && blas.create(&handle) != 0) handle = nullptr;
+  return handle != nullptr && blas.set_math(handle, kNoReducedPrecisionSums) == 0;
 }
 
 void multiply_with_cublas(int card_index, const BlasProduct& p, const void* a, const void* b, void* c, void* workspace,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/interrupt.hpp"
 #include "cuda/capture.hpp"
 #include "cuda/runtime/launch.hpp"
 
@@ -16,8 +17,13 @@ Owned<cudaGraph_t> capture(const std::function<void(cudaStream_t)>& enqueue) {
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
   const Owned<cudaStream_t> owned(stream, cudaStreamDestroy);
   check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed), "capture a stream");
-  enqueue(stream);
   cudaGraph_t graph = nullptr;
+  try {
+    enqueue(stream);
+  } catch (...) {
+    if (cudaStreamEndCapture(stream, &graph) == cudaSuccess) cudaGraphDestroy(graph);
+    throw;
+  }
   check(cudaStreamEndCapture(stream, &graph), "capture a stream");
   return {graph, cudaGraphDestroy};
 }
@@ -164,6 +170,7 @@ class GraphExecutor final : public Executor {
     std::vector<double> microseconds;
     double before = 0;
     for (int count = 1; count <= step_count_; ++count) {
+      poll_interrupt();
       const double total = std::max(
           before, time_replays(Chain(bindings_, count, overlap_), static_cast<cudaStream_t>(stream.native()), before));
       microseconds.push_back(total - before);
