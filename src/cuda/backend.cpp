@@ -4,6 +4,7 @@
 #include "cuda/conv/fusions.hpp"
 #include "cuda/conv/kernels.hpp"
 #include "cuda/conv/reshaping.hpp"
+#include "cuda/conv/shape.hpp"
 #include "cuda/gradients/cells.hpp"
 #include "cuda/gradients/fallback.hpp"
 #include "cuda/gradients/kernels.hpp"
@@ -61,6 +62,13 @@ class CudaBackend final : public Backend {
   std::span<const Kernel> kernels() const override { return kernels_; }
 
   Limits limits(const Problem& problem) const override { return limits_of(problem, card_); }
+
+  /// In these two, an element of the residual is only used by the warp that then writes the same one.
+  std::optional<int> overwritable_input(const Step& step) const override {
+    const bool is_matrix_kernel = step.kernel->name == kHopperConv.name || step.kernel->name == kMmaConv.name;
+    return is_matrix_kernel && ConvShape::of(step.problem)->has_residual ? std::optional<int>(ops::kResidual)
+                                                                         : std::nullopt;
+  }
 
   std::unique_ptr<Executor> make_executor(const Program& program) const override {
     return make_graph_executor(program, card_, overlaps());

@@ -21,6 +21,8 @@ class Backend {
   /// Best first. It must hold a kernel for `ops::Copy`, with which the planner changes layouts.
   virtual std::span<const Kernel> kernels() const = 0;
   virtual Limits limits(const Problem& /*problem*/) const { return {}; }
+  /// The input in whose place the step's one output may be written, if the two have one layout.
+  virtual std::optional<int> overwritable_input(const Step& /*step*/) const { return std::nullopt; }
   virtual std::unique_ptr<Executor> make_executor(const Program& program) const {
     return make_stepwise_executor(program);
   }

@@ -58,6 +58,21 @@ Values cross_attention(Maker& make) {
   return {build::matmul(build::make(ops::Softmax{2}, {scores}), input({3, 70, 37})).value()};
 }
 
+/// Each convolution's residual is a temporary that nothing else reads, so its result may be written over it.
+Values residual_chain(Maker& make, const Shape& shape) {
+  const auto input = [&](double low, double high) {
+    return Expr(make.graph, make.input(shape, low, high, Memory::ChannelsLast));
+  };
+  Value sum = input(2, 3).apply(Activation::Relu).value();
+  for (const int64_t size : {1, 3}) {
+    const double bound = 0.5 / std::sqrt(double(shape[1] * size * size));
+    const Value weight = make.constant({shape[1], shape[1], size, size}, -bound, bound);
+    sum = make.graph.add(ops::Conv{.window = ops::Window::square(size, 1, size / 2)},
+                         {input(-1, 1).value(), weight, Value{}, Value{}, sum});
+  }
+  return {(Expr(make.graph, sum) * input(0.5, 1)).value()};
+}
+
 Cases make_cases() {
   Cases cases{{"activated_sums", activated_sums, 4}, {"cross_attention", cross_attention, 200}};
   const auto excite = [&](const Shape& shape, int64_t hidden, bool convolutions) {
@@ -93,6 +108,10 @@ Cases make_cases() {
   norm("widest_rows", {3, 2040}, 1);
   norm("whole_planes", {2, 40001}, 1);
   norm("long_columns", {2, 3000, 20}, 1);
+  for (const Shape& shape : {Shape{2, 72, 13, 11}, Shape{1, 136, 5, 7}}) {
+    cases.push_back(
+        {text("residual_chain_", shape[1]), [=](Maker& make) { return residual_chain(make, shape); }, 9 * shape[1]});
+  }
   return cases;
 }
 
