@@ -35,7 +35,7 @@ cvl_status cvl_device_product(cvl_device device, const char** product) {
 }
 
 cvl_status cvl_stream_synchronize(cvl_device device, cvl_stream stream) {
-  return guard([&] { stream_at(to_place(device), stream).synchronize(); });
+  return guard([&] { stream_at(to_place(device), stream)->synchronize(); });
 }
 
 cvl_status cvl_stream_order(cvl_device device, cvl_stream first, cvl_stream second) {

@@ -1,6 +1,7 @@
 #include "lite/context.hpp"
 
 #include "core/interrupt.hpp"
+#include "cuda/backend.hpp"
 #include "lite/custom_kernel.hpp"
 #include "lite/tensors.hpp"
 
@@ -13,6 +14,8 @@ bool overlap(const Tensor& a, const Tensor& b) {
 }
 
 }  // namespace
+
+Arena::Arena(const std::shared_ptr<Allocator>& allocator) : allocator_(cuda::tightly_packed(allocator)) {}
 
 void* Arena::reserve(int64_t bytes, Stream& stream) {
   if (!memory_ || bytes > bytes_) {

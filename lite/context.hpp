@@ -9,7 +9,7 @@ namespace convlite {
 /// Memory for temporaries, which grows to the largest plan's need. Contexts that never run at once may share one.
 class Arena {
  public:
-  explicit Arena(std::shared_ptr<Allocator> allocator) : allocator_(std::move(allocator)) {}
+  explicit Arena(const std::shared_ptr<Allocator>& allocator);
   /// Waits for `stream` before it lets go of a smaller block.
   void* reserve(int64_t bytes, Stream& stream);
 

@@ -7,6 +7,7 @@
 #include "cuda/backend.hpp"
 #include "lite/arena.hpp"
 #include "lite/custom_kernel.hpp"
+#include "lite/in_place.hpp"
 
 namespace convlite {
 namespace {
@@ -67,7 +68,7 @@ std::vector<Tensor> known_inputs(const Signature& signature) {
 
 void prepare_steps(Plan& plan, const Backend& backend, const Options& options, Originals* originals) {
   const std::unique_ptr<Stream> stream = backend.device()->open_stream(std::nullopt);
-  const std::shared_ptr<Allocator> allocator = cuda::in_slabs(options.allocator);
+  const std::shared_ptr<Allocator> allocator = cuda::tightly_packed(options.allocator);
   Workshop workshop{*allocator, *stream, plan.constants, {}, backend.device()->place(), backend};
   for (Buffer& buffer : plan.program.buffers) {
     if (buffer.constant) buffer.constant = workshop.upload(buffer.constant);
@@ -115,6 +116,7 @@ std::shared_ptr<const Plan> make_plan(const Network& network, const Signature& s
       graph, signature.inputs, output_layouts(network, *plan),
       [&](const Problem& problem) -> const Kernel& { return choose_kernel(backend, options.tuning, problem); });
   prepare_steps(*plan, backend, options, plan->rest ? nullptr : originals);
+  write_in_place(plan->program, [&](const Step& step) { return backend.overwritable_input(step); });
   lay_out_arena(plan->program);
   if (options.log) log_plan(*plan, std::chrono::steady_clock::now() - start, options);
   return plan;

@@ -22,7 +22,7 @@ bool is_on_gpu(const Tensor& tensor) { return !tensor.place.is_host(); }
 }  // namespace
 
 struct Runner::SharedArena {
-  explicit SharedArena(std::shared_ptr<Allocator> allocator) : memory(std::make_shared<Arena>(std::move(allocator))) {}
+  explicit SharedArena(const std::shared_ptr<Allocator>& allocator) : memory(std::make_shared<Arena>(allocator)) {}
 
   /// Orders `stream` behind the work that was queued last.
   void hand_to(Stream& stream) {

@@ -69,10 +69,10 @@ void copy_tensor(const Tensor& from, const Tensor& to, void* stream) {
   if (crosses && !from.place.is_host() && !to.place.is_host()) {
     fail(ErrorCode::Unsupported, "cannot copy from ", from.place, " straight to ", to.place, ": go through the host");
   }
-  Stream& queue = stream_at(from.place.is_host() ? to.place : from.place, stream);
+  const std::shared_ptr<Stream> queue = stream_at(from.place.is_host() ? to.place : from.place, stream);
   Tensor dense;
   if (from.is_row_major() && to.is_row_major()) {
-    queue.copy(from.data, to.data, from.extent().end);
+    queue->copy(from.data, to.data, from.extent().end);
   } else if (crosses || ranges_meet(from, to)) {
     dense = allocate_like(from.is_row_major() ? to : from);
     copy_tensor(from, dense, stream);
@@ -81,7 +81,7 @@ void copy_tensor(const Tensor& from, const Tensor& to, void* stream) {
     Tensor out = to;
     kernels::cast(from, to.dtype, {out, stream});
   }
-  if (crosses) queue.synchronize();
+  if (crosses) queue->synchronize();
 }
 
 Tensor copy_to_host(const Tensor& tensor, void* stream) {

@@ -303,7 +303,7 @@ void Call::launch(Target target, const Formula& formula) const {
   addresses[count++] = target.out ? target.out.data : made.data;
   const std::unique_lock lock(entry->busy, std::try_to_lock);
   const std::unique_ptr<Executor> own = lock ? nullptr : station.make_executor(program);
-  (lock ? entry->executor : own)->run(stream_at(place, stream), arena.get(), {addresses.data(), count});
+  (lock ? entry->executor : own)->run(*stream_at(place, stream), arena.get(), {addresses.data(), count});
   if (!target.out) target.out = std::move(made);
 }
 

@@ -10,7 +10,9 @@ std::shared_ptr<Backend> make_backend(int /*index*/) {
   fail(ErrorCode::Device, "CUDA is not available: this build of convlite was made without it");
 }
 
-std::shared_ptr<Allocator> in_slabs(const std::shared_ptr<Allocator>& source) { return source; }
+std::unique_ptr<Stream> borrow_stream(const Device& gpu, void* native) { return gpu.open_stream(native); }
+
+std::shared_ptr<Allocator> tightly_packed(const std::shared_ptr<Allocator>& source) { return source; }
 
 bool is_capturing(int /*index*/, void* /*stream*/) { return false; }
 

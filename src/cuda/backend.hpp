@@ -11,8 +11,11 @@ std::vector<int> usable_devices();
 /// Fails with the cause where device `index` cannot be used.
 std::shared_ptr<Backend> make_backend(int index);
 
-/// For blocks that live and go together, such as a plan's weights. A GPU's own allocator rounds each large block up to
-/// 2 MB, so in its place comes one that lays them end to end. Any other `source` is returned as it is.
-std::shared_ptr<Allocator> in_slabs(const std::shared_ptr<Allocator>& source);
+/// As `gpu.open_stream(native)`, for work that owns nothing: closing it does not wait.
+std::unique_ptr<Stream> borrow_stream(const Device& gpu, void* native);
+
+/// For weights and arenas, which no other process or card needs to reach. A GPU's own allocator rounds each large block
+/// up to 2 MiB, so in its place comes one that lays them end to end. Any other `source` is returned as it is.
+std::shared_ptr<Allocator> tightly_packed(const std::shared_ptr<Allocator>& source);
 
 }  // namespace convlite::cuda

@@ -50,8 +50,9 @@ std::vector<void*> Workshop::stage(const std::vector<Tensor>& tensors) {
   if (bytes > staging_bytes) {
     stream.synchronize();
     staging = nullptr;
-    staging = backend.device()->allocator()->allocate(2 * bytes);  // `allocator` is for what stays.
-    staging_bytes = 2 * bytes;
+    constexpr int64_t kLeastBytes = int64_t{2} << 20;  // A whole page, which leaves no hole among the small weights.
+    staging_bytes = std::max(2 * bytes, kLeastBytes);
+    staging = backend.device()->allocator()->allocate(staging_bytes);  // `allocator` is for what stays.
   }
   std::vector<void*> addresses;
   char* next = static_cast<char*>(staging.get());

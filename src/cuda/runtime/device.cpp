@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "cuda/backend.hpp"
 #include "cuda/runtime/memory.hpp"
 
 namespace convlite::cuda {
@@ -9,10 +10,11 @@ namespace {
 
 class CudaStream final : public KernelStream {
  public:
-  CudaStream(int index, bool overlap, std::optional<void*> native)
+  CudaStream(int index, bool overlap, std::optional<void*> native, bool waits)
       : index_(index),
         overlap_(overlap),
         owned_(!native),
+        waits_(waits),
         stream_(static_cast<cudaStream_t>(native.value_or(nullptr))) {
     const CardScope scope(index_);
     if (owned_) check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "create a stream");
@@ -23,7 +25,7 @@ class CudaStream final : public KernelStream {
   ~CudaStream() override {
     release_on(index_, [&] {
       // The caller may have destroyed its stream by now, while work is still queued on it.
-      owned_ ? cudaStreamSynchronize(stream_) : cudaDeviceSynchronize();
+      if (waits_) owned_ ? cudaStreamSynchronize(stream_) : cudaDeviceSynchronize();
       if (owned_) cudaStreamDestroy(stream_);
       if (event_ != nullptr) cudaEventDestroy(event_);
     });
@@ -79,6 +81,7 @@ class CudaStream final : public KernelStream {
   int index_;
   bool overlap_;
   bool owned_;
+  bool waits_;  // As it closes.
   cudaStream_t stream_;
   cudaEvent_t event_ = nullptr;
 };
@@ -92,7 +95,10 @@ class CudaDevice final : public Device {
   std::shared_ptr<Allocator> allocator() const override { return make_device_allocator(card_.index); }
   std::shared_ptr<Allocator> pinned_allocator() const override { return make_pinned_allocator(card_.index); }
   std::unique_ptr<Stream> open_stream(std::optional<void*> native) const override {
-    return std::make_unique<CudaStream>(card_.index, overlap_, native);
+    return std::make_unique<CudaStream>(card_.index, overlap_, native, true);
+  }
+  std::unique_ptr<Stream> borrow(void* native) const {
+    return std::make_unique<CudaStream>(card_.index, overlap_, native, false);
   }
 
  private:
@@ -104,6 +110,10 @@ class CudaDevice final : public Device {
 
 std::shared_ptr<Device> make_device(const Card& card, bool overlap) {
   return std::make_shared<CudaDevice>(card, overlap);
+}
+
+std::unique_ptr<Stream> borrow_stream(const Device& gpu, void* native) {
+  return static_cast<const CudaDevice&>(gpu).borrow(native);
 }
 
 void allow_shared_memory_beside_cache(const void* kernel, Place place) {
