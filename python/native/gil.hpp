@@ -72,7 +72,7 @@ struct DestroyUnlocked {
   template <class T>
   void operator()(T* object) const {
     if (Py_IsInitialized() == 0) return;
-    const Unlocked scope;
+    Unlocked scope;
     delete object;
   }
 };

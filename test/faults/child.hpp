@@ -22,7 +22,11 @@ std::optional<Result> in_child(Body body) {
   const pid_t child = fork();
   if (child == 0) {
     alarm(kPatienceSeconds);
-    [&]() noexcept { result = body(); }();
+    try {
+      result = body();
+    } catch (const std::exception& error) {
+      ADD_FAILURE() << error.what();
+    }
     _exit(int(testing::Test::HasFailure() || write(ends[1], &result, sizeof result) < 0));
   }
   close(ends[1]);

@@ -58,7 +58,6 @@ void divert_paging(std::string_view name, void** address) {
 
 }  // namespace
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the linker's names
 #define REAL(name) extern "C" decltype(name) __real_##name
 
 REAL(cudaGetDriverEntryPointByVersion);
@@ -165,4 +164,3 @@ extern "C" cudaError_t __wrap_cudaMemcpyAsync(void* to, const void* from, size_t
                                               cudaStream_t stream) {
   return request(0, __real_cudaMemcpyAsync, to, from, bytes, kind, stream);
 }
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)

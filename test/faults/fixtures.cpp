@@ -69,7 +69,7 @@ activation=linear
 std::string darknet_weights(size_t count) {
   const int32_t header[] = {0, 2, 5, 0, 0};
   std::vector<float> values(count);
-  std::minstd_rand random;
+  std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed)
   for (float& value : values) value = float(1 + random() % 99) / 2000;
   return std::string(reinterpret_cast<const char*>(header), sizeof header)
       .append(reinterpret_cast<const char*>(values.data()), count * sizeof(float));
@@ -139,7 +139,7 @@ void use_own_allocator(cvl::Options& options, cvl_device device) {
 
 cvl::Tensor noise(const cvl::Shape& shape, cvl_device device, cvl_dtype dtype) {
   const cvl::Tensor tensor = cvl::Tensor::empty(dtype, shape);
-  std::minstd_rand random;
+  std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed)
   for (int64_t i = 0, count = tensor.count(); i < count; ++i) {
     const auto byte = uint8_t(random());
     dtype == CVL_FLOAT32 ? void(tensor.data<float>()[i] = float(byte) / 128 - 1)

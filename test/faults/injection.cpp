@@ -96,7 +96,6 @@ int64_t device_bytes_used() {
 
 using namespace convlite::faults;
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the linker's names
 extern "C" {
 
 decltype(posix_memalign) __real_posix_memalign;
@@ -119,7 +118,6 @@ int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*
   return fails(Request::Host) ? EAGAIN : real(thread, attributes, body, argument);
 }
 }
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
 void* operator new(size_t bytes, std::align_val_t alignment) {
   void* block = nullptr;

@@ -16,7 +16,7 @@ void in_every_order(Play play) {
   const auto take = [&](const std::array<std::function<void()>, kSteps>& steps) {
     for (const size_t step : order) steps[step]();
   };
-  play(take);
+  for (int warm_up = 0; warm_up < 20; ++warm_up) play(take);
   const Holdings before = holdings_at_rest();
   while (std::ranges::next_permutation(order).found && !testing::Test::HasFailure()) play(take);
   EXPECT_LE(holdings_settled_on(before).host_blocks, before.host_blocks);

@@ -49,7 +49,8 @@ TEST_P(LongRuns, LeaveMemoryFlat) {
       if (i % 10 == 0) peak.include_now(on_gpu());
     }
     std::cout << "up to run " << shapes * runs_a_shape << ": " << peak.held << ", " << peak.resident_bytes / 1000
-              << " kB resident, " << peak.device_bytes / 1000 << " kB on the GPU" << std::endl;
+              << " kB resident, " << peak.device_bytes / 1000 << " kB on the GPU\n"
+              << std::flush;
   }
 
   // The caches fill in the first quarter. Any leak is at least one block a shape.

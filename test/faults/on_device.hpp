@@ -35,5 +35,5 @@ std::string failure_of(Call call) {
 }  // namespace convlite::faults
 
 #define CONVLITE_ON_EACH_DEVICE(Suite) \
-  using Suite = OnDevice;              \
+  class Suite : public OnDevice {};    \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values<cvl_device>(CVL_DEVICE_CPU, CVL_DEVICE_CUDA), device_label)

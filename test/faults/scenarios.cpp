@@ -82,6 +82,18 @@ void graph(Trial& trial) {
       attempt([&] { return cvl::result_of<cvl_comparison*>(cvl_model_compare, model.get(), &handle, 1, 1.0); }));
 }
 
+/// On a GPU it is large enough for cuBLAS, and for an arena of several pages.
+void large_product(Trial& trial) {
+  const int64_t side = trial.device == CVL_DEVICE_CPU ? 64 : 1408;
+  cvl::Graph graph;
+  const cvl_value x = graph.add("Sigmoid", {graph.input("x", CVL_FLOAT16, {side, side})});
+  graph.output("y", graph.add("ReduceMax", {graph.add("MatMul", {x, x})}));
+  const cvl::Tensor input = cvl::Tensor::empty(CVL_FLOAT16, {side, side}, trial.device);
+  input.fill(1, kOwnStream);
+  trial.start();
+  run(trial, attempt([&] { return graph.build(trial.options()); }), input);
+}
+
 /// The completion must be called exactly once if the run starts, even where no memory is left.
 void run_in_background(cvl::Context& context) {
   int completions = 0;
@@ -185,8 +197,8 @@ void Trial::start() const {
 std::span<const Scenario> scenarios() {
   static constexpr Scenario kAll[] = {
       {"darknet", darknet},     {"heavy_weights", heavy_weights}, {"control_flow", control_flow},
-      {"graph", graph},         {"contexts", contexts},           {"kernels", kernels, 70},
-      {"detection", detection}, {"other_tasks", other_tasks},
+      {"graph", graph},         {"large_product", large_product}, {"contexts", contexts},
+      {"kernels", kernels, 70}, {"detection", detection},         {"other_tasks", other_tasks},
   };
   return kAll;
 }

@@ -24,7 +24,7 @@ struct Scenario {
   /// Destroys all that it makes.
   void (*play)(Trial& trial);
   /// After so many plays, the caches that last as long as the process hold as much after each.
-  int warm_ups = 2;
+  int warm_ups = 20;
 };
 
 std::span<const Scenario> scenarios();

@@ -34,7 +34,7 @@ int64_t stride_for(int64_t requests) {
 }
 
 void report(const char* scenario, int64_t struck, int64_t requests) {
-  std::cout << scenario << ": " << struck << " faults among " << requests << " requests" << std::endl;
+  std::cout << scenario << ": " << struck << " faults among " << requests << " requests\n" << std::flush;
 }
 
 void sweep(const Scenario& scenario, cvl_device device, Request request, bool persists) {
@@ -48,7 +48,7 @@ void sweep(const Scenario& scenario, cvl_device device, Request request, bool pe
     struck += int64_t(outcome.requests > index);
     ASSERT_EQ(outcome.results, clean.results) << scenario.name << ", request " << index;
     // A pool gives up its spare memory when there is no other, which could hide a leak until it is taken again.
-    if (holdings_settled_on(before).host_blocks < before.host_blocks) play(scenario, device, none);
+    if (holdings().host_blocks < before.host_blocks) play(scenario, device, none);
     const Holdings after = holdings_settled_on(before);
     ASSERT_TRUE(after.host_blocks <= before.host_blocks && after.device_objects <= before.device_objects)
         << after << ", not " << before << ": " << scenario.name << ", request " << index;

@@ -116,7 +116,7 @@ TEST_P(Threads, DoEverythingAtOnce) {
   };
   std::array<std::map<size_t, uint64_t>, kThreads> seen;
   on_all_threads([&](int thread) {
-    for (int round = 0; round < rounds() / 5; ++round) {
+    for (size_t round = 0; round < scenarios().size() * (is_thorough() ? 8 : 1); ++round) {
       const size_t index = (thread / 2 + round) % scenarios().size();
       seen[thread][index] = results_of(scenarios()[index]);
     }
