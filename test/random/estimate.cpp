@@ -237,7 +237,7 @@ class Step {
     if (largest(rest) > kSingle * kSingle) variance += sums(a * a + a_error * a_error, rest * rest);
     // A matrix may be all positive, as in attention, and the other's errors all alike.
     if (is<ops::MatMul>()) variance += squared(sums(a_error, b)) + squared(sums(a, in(1).error));
-    variance += std::pow(spilled(a, b), 2);
+    variance += std::pow(spilled(a, a_error, b), 2);
 
     const int channels = is<ops::MatMul>() ? shape_.rank() - 1 : 1;
     if (has(ops::kScale)) variance *= squared(spread(in(ops::kScale).value, channels));
@@ -253,17 +253,19 @@ class Step {
     return with(op, {left, right, zeros});
   }
 
-  /// The error that reaches a sum from elements that it does not hold: Winograd's transforms mix a whole tile's
-  /// pixels and taps, and a deformable layer's sampling positions are rounded.
-  double spilled(const Reals& a, const Reals& b) const {
-    const auto* conv = op_.as<ops::Conv>();
-    const bool mixes = is<ops::FilterGradient>() || has(ops::kOffset) || (conv != nullptr && conv->window.taps() >= 9);
-    if (!mixes || b.size() == 0) return 0;
+  /// The error that reaches a convolution's sum from what it does not hold.
+  double spilled(const Reals& a, const Reals& a_error, const Reals& b) const {
+    if (is<ops::MatMul>() || a.size() == 0 || b.size() == 0) return 0;
+    // Padding is no more exact than the input's best element, since in bytes it is a zero point too.
+    double error = a_error.min();
+    // Winograd's transforms mix a whole tile's pixels and taps.
     constexpr double kGrowth = 8;
-    const double filter_norm = std::sqrt(squared(b).sum() / double(b.size()) * terms());
-    // Off a pixel's centre, an offset's error in pixels meets the difference between two neighbours.
-    const double misplaced = has(ops::kOffset) ? largest(in(ops::kOffset).error) / 2 : 0;
-    return (kGrowth * kSingle + misplaced) * largest(a) * filter_norm;
+    const auto* conv = op_.as<ops::Conv>();
+    if (is<ops::FilterGradient>() || has(ops::kOffset) || (conv != nullptr && conv->window.taps() >= 9))
+      error += kGrowth * kSingle * largest(a);
+    // An offset's error, in pixels, meets the difference between two neighbours.
+    if (has(ops::kOffset)) error += largest(in(ops::kOffset).error) / 2 * largest(a);
+    return error * std::sqrt(squared(b).sum() / double(b.size()) * terms());
   }
 
   Reals of_softmax(const ops::Softmax& softmax) const {

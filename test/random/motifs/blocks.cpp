@@ -89,6 +89,7 @@ Expr squeeze_excite(Sketch& sketch, Expr x) {
   const bool by_products = dice.one_in(2);
   const auto dense = [&](Expr y, int64_t outputs) {
     y = by_products ? projected(sketch, y, outputs) + sketch.fixed(y, {outputs}) : convolved(sketch, y, outputs);
+    if (dice.one_in(4)) y = y * sketch.fixed(y, {outputs}).along(1, y.rank());
     return sketch.misses() ? finished(sketch, y, 1) : y;
   };
   const int64_t hidden = sketch.capped(dice.pick({1, 3, 4, 6, 8, 20, 64, 130, 257}));
