@@ -2,7 +2,6 @@
 
 #include "cpu/chain/chain.hpp"
 #include "cpu/conv/scales.hpp"
-#include "cpu/detection/kernels.hpp"
 #include "cpu/host.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/kernels/formula.hpp"

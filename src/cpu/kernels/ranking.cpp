@@ -2,7 +2,7 @@
 #include <bit>
 #include <cmath>
 
-#include "cpu/detection/kernels.hpp"
+#include "cpu/kernels.hpp"
 #include "cpu/kernels/lines.hpp"
 #include "ops/indexing.hpp"
 #include "ops/regions.hpp"

@@ -1,7 +1,7 @@
 // Grid sampling and RoI align. Each output pixel is a weighted sum of input pixels, vectorised over the channels.
 #include <cmath>
 
-#include "cpu/detection/kernels.hpp"
+#include "cpu/kernels.hpp"
 #include "cpu/machine.hpp"
 #include "ops/regions.hpp"
 

@@ -1,5 +1,5 @@
 // Running sums, and reductions of the types of indices, a line at a time.
-#include "cpu/detection/kernels.hpp"
+#include "cpu/kernels.hpp"
 #include "cpu/kernels/lines.hpp"
 #include "ops/indexing.hpp"
 #include "ops/reduce.hpp"

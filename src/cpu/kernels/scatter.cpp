@@ -1,7 +1,6 @@
 // Scatters that replace, in any type, and those that add floats.
 #include <cstring>
 
-#include "cpu/detection/kernels.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/kernels/blocks.hpp"
 #include "ops/indexing.hpp"

@@ -1,7 +1,7 @@
 // Arithmetic and casts in the types of indices and masks, and casts to bytes, staged as int64.
 #include <cmath>
 
-#include "cpu/detection/kernels.hpp"
+#include "cpu/kernels.hpp"
 #include "cpu/kernels/blocks.hpp"
 #include "ops/quantisation.hpp"
 
