@@ -11,7 +11,8 @@ from onnx_models import one_node, onnx, open_peer, random
 import convlite
 from convlite import backend
 
-LEAST_PASSED = 1100
+LEAST_PASSED = 1100  # With any release of onnx, on any device.
+DOCUMENTED_PASSED = 1728
 ROLES = ("input", "output")
 
 # These stored answers are not what the specification gives. Such a case is held to ONNX Runtime's answer instead.
@@ -101,7 +102,7 @@ def test_node_tests(cases, device):
             wrong.append(f"{case.name}: {' '.join(str(error).split())[:200]}")
     print(f"{passed} of {len(cases)} node tests pass on {device}")
     assert not wrong, "\n".join(wrong)
-    assert passed >= LEAST_PASSED
+    assert passed >= (DOCUMENTED_PASSED if device == "cpu" and not HAS_OUTDATED else LEAST_PASSED)
 
 
 def test_backend_runs_models_and_nodes(device):
