@@ -1,248 +1,302 @@
-// Deformable convolution on Hopper: the dense kernel, with warps that gather and blend its pixels in place of TMA.
+// Deformable convolution on Hopper. Two warpgroups gather pixels into their registers and multiply them from there, so
+// that only the weights pass through shared memory. A thread of a third warpgroup loads those.
 //
-// A thread block is five warpgroups. One or two *sharers* multiply the same pixels, each by its own tile of filters.
-// The next are *teams* that fill the stages of pixels in turn: a warp makes the same 16 rows of all its stages. Of the
-// last warpgroup, one thread for each sharer loads weights.
+// A tile's filters come in *panels* of 64. The two warpgroups have 64 pixels each and share a ring of panels, or they
+// are *halves* that divide the sum of the same pixels and have a ring each. A cluster may divide that sum further.
 #pragma once
 
-#include "cuda/conv/hopper_kernel.cuh"
-#include "cuda/conv/windows.cuh"
+#include "cuda/conv/deformable_gather.cuh"
+#include "cuda/conv/ring.cuh"
+#include "cuda/conv/signed_split.cuh"
+#include "cuda/ptx/chain.cuh"
+#include "cuda/ptx/wgmma.cuh"
 
-namespace convlite::cuda {
+namespace convlite::cuda::deformable {
 
-inline constexpr int kDeformableWarpgroups = 5;
-inline constexpr int kMostSharers = 2;
-constexpr int gathering_teams(int sharers) { return kDeformableWarpgroups - 1 - sharers; }
+inline constexpr int kWarps = 8;  ///< That multiply.
+inline constexpr int kThreads = (kWarps + 4) * 32;
+inline constexpr int kPanelFilters = 64;
+inline constexpr int kPanelBands = kPanelFilters / kBandChannels;
+inline constexpr int kPlaneBytes = kPanelFilters * kRowBytes;
+inline constexpr int kBandSumBytes = 32 * kBandSums * sizeof(float);
 
-inline constexpr int kRowVectors = kRowBytes / kVectorAlignment;
-/// A warp's samples of one slice: 16 rows of two stages.
-inline constexpr int kWarpSampleBytes = 32 * sizeof(BilinearSample);
+/// As many as there are registers for.
+constexpr int most_panels(int element_bytes) { return 8 / element_bytes; }
 
-struct DeformableParameters {
-  HopperParameters dense[kMostSharers];  ///< They differ only in their parts of shared memory.
-  Deformation deformation;
-  DeviceAxis rows;
-  DeviceAxis columns;
-  Divisor taps;
-  Divisor window_width;
-  const void* input;
-  uint32_t pitch_bytes;
-  int slice_shift;  ///< A row's vectors share their offsets in *slices* of 2 to this power.
-  int samples;      ///< Where shared memory has them, as [gathering warp][slice][stage][row].
+// Shared memory is the barriers, the warps' tables, and the rings. Partial sums take the rings' place in the end.
+inline constexpr int kTables = 1024;
+inline constexpr int kRings = kTables + kWarps * kTableBytes;
+static_assert(kRings % (8 * kRowBytes) == 0, "the swizzle repeats after eight rows");
+static_assert(kTableBytes >= kPanelBands * band_staging_bytes(sizeof(float)), "a residual passes through the table");
+
+struct Parameters {
+  Sampling sampling;
+  Destination destination;
+  RingLayout rings[2];
+  const char* weights;
+  const float* bias;
+  bool weights_are_constant;
+  int group_filters;
+  int group_rows;  ///< The same, padded.
+  int weight_rows;
+  int panels;  ///< In a tile.
+  int halves;
+  Divisor split;  ///< The blocks of a cluster.
+  int blocks;
+  int part_blocks;
+  Divisor row_tiles;
+  Divisor groups;
+  int tiles;
+  int tile_step;
 };
 
-template <class Element, int kColumns_, int kSharers_>
-struct DeformableConfig {
-  using T = Element;
-  static constexpr int kColumns = kColumns_;
-  static constexpr int kSharers = kSharers_;
-  static constexpr int kTeams = gathering_teams(kSharers);
+struct Tile {
+  /// A group's last filters may be fewer, so their tiles come last.
+  __device__ Tile(const Parameters& p, int index)
+      : first_pixel(p.row_tiles.peel(index) * kWarps * kWarpRows / p.halves),
+        group(p.groups.peel(index)),
+        first_filter(index * p.panels * kPanelFilters),
+        first_row(group * p.group_rows + first_filter),
+        rows(min(p.group_rows - first_filter, p.panels * kPanelFilters)) {}
 
-  static constexpr int kLaunchedRegisters = 96;
-  static constexpr int kLoadingRegisters = 24;
-  static constexpr int kMultiplyingRegisters = sizeof(T) == 2 ? 120 : kSharers == 1 ? 168 : 152;
-  static constexpr int kGatheringRegisters =
-      (kDeformableWarpgroups * kLaunchedRegisters - kLoadingRegisters - kSharers * kMultiplyingRegisters) / kTeams / 8 *
-      8;
+  int first_pixel;
+  int group;
+  int first_filter;  ///< In its group.
+  int first_row;     ///< The same among the padded filters of all groups.
+  int rows;
 };
 
-/// Works out where one row of a tile samples.
+/// The tiles of a warpgroup or a ring, and its part of their sums.
+struct Share {
+  __device__ Share(const Parameters& p, int half)
+      : first_tile(int(blockIdx.x)),
+        rank(p.split.peel(first_tile)),
+        first_block((rank * p.halves + half) * p.part_blocks),
+        end_block(min(first_block + p.part_blocks, p.blocks)) {}
+
+  int first_tile;
+  int rank;
+  int first_block;
+  int end_block;
+};
+
+__device__ inline void meet_multiplying_warps() { __barrier_sync_count(1, kWarps * 32); }
+
+/// `publishes` lets the other blocks read what this thread has written to shared memory.
+__device__ inline void meet_cluster(bool publishes = false) {
+  publishes ? __cluster_barrier_arrive() : __cluster_barrier_arrive_relaxed();
+  __cluster_barrier_wait();
+}
+
 template <class T>
-class Sampler {
- public:
-  /// As they are loaded, so that nothing waits for them before they are needed.
-  struct Shift {
-    T y;
-    T x;
-    T mask;
-  };
-
-  /// Rows past the end repeat the last, so that no branch surrounds the loads.
-  __device__ Sampler(const DeformableParameters& p, int pixel, int first_channel)
-      : p_(p), first_channel_(first_channel) {
-    const auto [image, y, x] = p.dense[0].grid.position(min(pixel, p.dense[0].destination.pixels - 1));
-    const auto own = [&, image = image, y = y, x = x](const StridedFloats& tensor) {
-      return static_cast<const T*>(tensor.data) + tensor.offset(uint32_t(image), 0, uint32_t(y), uint32_t(x));
-    };
-    offsets_ = own(p.deformation.offsets);
-    mask_ = p.deformation.mask.data != nullptr ? own(p.deformation.mask) : offsets_;
-    corner_ = {p.columns.source(x, 0), p.rows.source(y, 0)};
-    first_pixel_ = image * p.rows.extent * p.columns.extent;
-  }
-
-  __device__ Shift load(int block, int slice) const {
-    const Deformation& from = p_.deformation;
-    const int tap = p_.taps.peel(block);
-    const int channel = (block * kRowVectors + (slice << p_.slice_shift)) * kVectorLanes<T>;
-    const uint32_t index =
-        from.group_channels.quotient(first_channel_ + min(channel, p_.dense[0].group_channels - 1)) * from.taps + tap;
-    const T* const offset = offsets_ + 2 * index * from.offsets.strides[1];
-    return {offset[0], offset[from.offsets.strides[1]], mask_[index * from.mask.strides[1]]};
-  }
-
-  __device__ void store(uint32_t target, int block, const Shift& shift) const {
-    int down = p_.taps.peel(block);
-    const int across = p_.window_width.peel(down);
-    const float mask = p_.deformation.mask.data != nullptr ? float(shift.mask) : 1;
-    Deformation::sample(p_.rows, p_.columns, corner_.y + down * p_.rows.dilation,
-                        corner_.x + across * p_.columns.dilation, {float(shift.y), float(shift.x), mask})
-        .store(target, first_pixel_);
-  }
-
- private:
-  const DeformableParameters& p_;
-  const T* offsets_;
-  const T* mask_;  // Without one, any readable address: its strides are then zeros.
-  int2 corner_;
-  int first_pixel_;
-  int first_channel_;
-};
-
-/// One warp. It samples for two stages at once, one on each half of its lanes. Then eight lanes make a row, and so read
-/// one whole line of the cache for each corner.
-template <class Config>
-class Gatherer {
- public:
-  using Share = HopperShare<Config::kColumns>;
-
-  /// `warp` counts the gathering ones.
-  __device__ Gatherer(const DeformableParameters& p, const Share& share, int warp)
-      : p_(p),
-        share_(share),
-        ring_(p.dense[0].pixel_ring, share.shared),
-        team_(warp / 4),
-        first_row_(warp % 4 * kRows),
-        samples_(share.shared + p.samples + warp * slices() * kWarpSampleBytes) {}
-
-  __device__ __forceinline__ void fill_stages() {
-    for (int i = 0; i < team_; ++i) ring_.advance();
-    int block = share_.first_block + team_;
+__device__ void load_panels(const Parameters& p, uint32_t shared, int half) {
+  constexpr int kPlanes = sizeof(T) == 4 ? 2 : 1;
+  const Share share(p, half);
+  Ring ring(p.rings[half], shared);
+  if (!p.weights_are_constant) ptx::await_previous_kernel();
 #pragma unroll 1
-    for (int index = share_.first_tile; index < p_.dense[0].tiles; index += p_.dense[0].tile_step) {
-      block = fill_tile(index, block) - (share_.end_block - share_.first_block);
-    }
-  }
-
- private:
-  using T = typename Config::T;
-  static constexpr int kRows = 16;
-  static constexpr int kPassRows = 32 / kRowVectors;
-  static constexpr int kPasses = kRows / kPassRows;
-  static constexpr int kPassesInFlight =
-      Config::kGatheringRegisters >= Config::kLaunchedRegisters ? kPasses : kPasses / 2;
-
-  __device__ int slices() const { return kRowVectors >> p_.slice_shift; }
-
-  /// From `block` on. Returns the team's next block, which lies past the tile's end.
-  __device__ __forceinline__ int fill_tile(int index, int block) {
-    const auto tile = share_.tile_at(index);
-    const int lane = threadIdx.x % 32;
-    const int first_channel = tile.group * p_.dense[0].group_channels;
-    const Sampler<T> sampler(p_, tile.first_pixel + first_row_ + lane % kRows, first_channel);
-    const auto own_block = [&](int first) { return min(first + lane / kRows * Config::kTeams, share_.end_block - 1); };
-    if (index == share_.first_tile) ptx::await_previous_kernel();
-    auto shift = sampler.load(own_block(block), 0);
+  for (int index = share.first_tile; index < p.tiles; index += p.tile_step) {
+    const Tile tile(p, index);
 #pragma unroll 1
-    while (block < share_.end_block) {
+    for (int block = share.first_block; block < share.end_block; ++block) {
 #pragma unroll 1
-      for (int slice = 0; slice < slices(); ++slice) {
-        if (slice > 0) shift = sampler.load(own_block(block), slice);
-        sampler.store(samples_ + slice * kWarpSampleBytes + lane * sizeof(BilinearSample), own_block(block), shift);
+      for (int row = 0; row < tile.rows; row += kPanelFilters, ring.advance()) {
+        const int bytes = min(tile.rows - row, kPanelFilters) * kRowBytes;
+        const uint32_t barrier = ring.claim(kPlanes * bytes);
+#pragma unroll 1
+        for (int plane = 0; plane < kPlanes; ++plane) {
+          const int64_t first = int64_t(block * kPlanes + plane) * p.weight_rows + tile.first_row + row;
+          ptx::load_bytes(ring.data() + plane * kPlaneBytes, p.weights + first * kRowBytes, bytes, barrier);
+        }
       }
-      __syncwarp();
-      shift = sampler.load(own_block(block + 2 * Config::kTeams), 0);
+    }
+  }
+}
+
+template <class T>
+class Warp {
+ public:
+  __device__ Warp(const Parameters& p, char* memory, uint32_t shared, int number)
+      : p_(p),
+        memory_(memory),
+        table_(shared + kTables + number * kTableBytes),
+        number_(number),
+        share_(p, number / row_warps()),
+        ring_(p.rings[number / row_warps()], shared) {}
+
+  __device__ __forceinline__ void compute_tiles() {
+    ptx::await_previous_kernel();
 #pragma unroll 1
-      for (int half = 0; half < 2 && block < share_.end_block; ++half, block += Config::kTeams)
-        gather(block, first_channel, samples_ + half * kRows * sizeof(BilinearSample));
+    for (int index = share_.first_tile; index < p_.tiles; index += p_.tile_step) {
+      const Tile tile(p_, index);
+      Sums sums;
+      multiply(tile, sums);
+      __syncwarp();
+      p_.halves* p_.split.value > 1 ? finish_with_cluster(tile, sums) : finish(tile, sums);
     }
-    return block;
   }
 
-  __device__ __forceinline__ void gather(int block, int first_channel, uint32_t samples) {
-    const int vector = threadIdx.x % kRowVectors;
-    const int row = threadIdx.x % 32 / kRowVectors;
-    const int channel = (p_.taps.quotient(block) * kRowVectors + vector) * kVectorLanes<T>;
-    const T* const first = static_cast<const T*>(p_.input) + (first_channel + channel);
-    const auto sample = [&](int pass) {
-      return samples + (vector >> p_.slice_shift) * kWarpSampleBytes +
-             (pass * kPassRows + row) * sizeof(BilinearSample);
-    };
-    SampledVector<T> vectors[kPasses];
-    const auto fetch = [&](int pass) {
-      vectors[pass].load(sample(pass), first, p_.pitch_bytes, channel < p_.dense[0].group_channels);
-    };
+ private:
+  static constexpr int kPanels = most_panels(sizeof(T));
+  using PanelSums = float[kPanelBands * kBandSums];
+  using Sums = PanelSums[kPanels];
+  using Fragments = typename Gatherer<T>::Fragments;
+
+  __device__ int row_warps() const { return p_.halves == 1 ? kWarps : kWarps / 2; }
+  __device__ int own_rows() const { return number_ & (row_warps() - 1); }
+
+  /// Each block's loads are under way while the one before is multiplied.
+  __device__ __forceinline__ void multiply(const Tile& tile, Sums& sums) {
+    // Rows past the end repeat the last.
+    const int pixel =
+        min(tile.first_pixel + own_rows() * kWarpRows + int(threadIdx.x % kWarpRows), p_.destination.pixels - 1);
+    Gatherer<T> gatherer(p_.sampling, table_, pixel, tile.group * p_.sampling.channels);
+    gatherer.locate(share_.first_block, true);
+    gatherer.fetch();
+    const float* const bias = p_.bias + (share_.first_block == 0 ? tile.first_row : p_.weight_rows);
 #pragma unroll
-    for (int pass = 0; pass < kPassesInFlight; ++pass) fetch(pass);
-    ring_.await_room();
-    const uint32_t target = ring_.data() + (first_row_ + row) * kRowBytes + (vector ^ row) * 16;
+    for (int panel = 0; panel < kPanels; ++panel) start_sums(sums[panel], bias + panel * kPanelFilters);
+#pragma unroll 1
+    for (int next = share_.first_block + 1; next <= share_.end_block; ++next) {
+      Fragments pixels;
+      gatherer.blend(pixels);
+      gatherer.locate(next, next < share_.end_block);
+      gatherer.fetch();
+      [[maybe_unused]] Fragments trailing;
+      if constexpr (sizeof(T) == 4) {
 #pragma unroll
-    for (int pass = 0; pass < kPasses; ++pass) {
-      // The swizzle moves every other pass by half a row.
-      ptx::store_shared((target ^ pass % 2 * kRowBytes / 2) + pass * kPassRows * kRowBytes,
-                        vectors[pass].blend(sample(pass)));
-      if (pass + kPassesInFlight < kPasses) fetch(pass + kPassesInFlight);
+        for (int step = 0; step < kRowSteps; ++step) find_trailing_parts(pixels[step], trailing[step]);
+      }
+#pragma unroll
+      for (int panel = 0; panel < kPanels; ++panel) {
+        if (panel == 0 || panel * kPanelFilters < tile.rows) multiply_panel(sums[panel], pixels, trailing);
+      }
     }
-    ring_.publish();
-#pragma unroll
-    for (int i = 0; i < Config::kTeams; ++i) ring_.advance();
   }
 
-  const DeformableParameters& p_;
-  const Share& share_;
+  __device__ __forceinline__ void multiply_panel(PanelSums& sums, const Fragments& pixels, const Fragments& trailing) {
+    const uint32_t weights = ring_.data() >> 4 & 0x3FFFU;
+    ring_.await_data();
+    if constexpr (sizeof(T) == 4) {
+      PanelSums products;
+      start_signed_products(products, pixels, trailing, ring_.data(), ring_.data() + kPlaneBytes);
+      add_finished_products(sums, products);
+    } else {
+      ptx::pin(sums);
+      ptx::begin_products();
+#pragma unroll
+      for (int step = 0; step < kRowSteps; ++step)
+        ptx::wgmma_held<T, true>(sums, pixels[step], ptx::describe_rows(weights + step * kStepBytes / 16));
+      ptx::commit_products();
+      ptx::await_products<0>();
+      ptx::pin(sums);
+    }
+    ring_.finish();
+  }
+
+  /// The panels move up in turn, so that the epilogue's code stands only once.
+  __device__ __forceinline__ void finish(const Tile& tile, Sums& sums) const {
+    const int2 pixels = pixels_of(tile, own_rows());
+#pragma unroll 1
+    for (int filter = 0; filter < tile.rows; filter += kPanelFilters) {
+      finish_bands(tile, pixels, filter, sums[0]);
+#pragma unroll
+      for (int panel = 1; panel < kPanels; ++panel) {
+#pragma unroll
+        for (int i = 0; i < kPanelBands * kBandSums; ++i) sums[panel - 1][i] = sums[panel][i];
+      }
+    }
+  }
+
+  /// The cluster has one tile. Its *pieces*, one band of a warp's rows, are dealt out over all its warps, which add
+  /// every part of them in a fixed order.
+  __device__ __forceinline__ void finish_with_cluster(const Tile& tile, const Sums& sums) const {
+    const int bands = tile.rows / kBandChannels;
+    const auto piece_at = [&](int warp, int band) {
+      return reinterpret_cast<uint4*>(memory_ + kRings + (band * kWarps + warp) * kBandSumBytes) + threadIdx.x % 32;
+    };
+    meet_multiplying_warps();
+#pragma unroll
+    for (int band = 0; band < kPanels * kPanelBands; ++band) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        if (band < bands)
+          piece_at(number_, band)[i * 32] =
+              to_vector(&sums[band / kPanelBands][band % kPanelBands * kBandSums + 4 * i]);
+      }
+    }
+    const int split = p_.split.value;
+    split > 1 ? meet_cluster(true) : meet_multiplying_warps();
+#pragma unroll 1
+    for (int piece = number_ * split + share_.rank; piece < bands * row_warps(); piece += kWarps * split) {
+      const int rows = piece & (row_warps() - 1);
+      const int band = piece / row_warps();
+      float whole[kBandSums] = {};
+#pragma unroll 4
+      for (int part = 0; part < p_.halves * split; ++part) {
+        const int half = part & (p_.halves - 1);
+        const auto* source = static_cast<const uint4*>(
+            __cluster_map_shared_rank(piece_at(half * kWarps / 2 + rows, band), part >> (p_.halves - 1)));
+#pragma unroll
+        for (int i = 0; i < 4; ++i) add_vector(whole + 4 * i, source[i * 32]);
+      }
+      finish_bands(tile, pixels_of(tile, rows), band * kBandChannels, whole);
+    }
+    if (split > 1) meet_cluster();  // No block may leave while another reads its memory.
+  }
+
+  /// This thread's two among one warp's rows.
+  __device__ int2 pixels_of(const Tile& tile, int rows) const {
+    const int index = tile.first_pixel + rows * kWarpRows + int(threadIdx.x % kWarpRows);
+    const int own = index < p_.destination.pixels ? p_.destination.pixel(p_.sampling.order.position(index)) : -1;
+    const int upper = int(threadIdx.x % 32 / 4);
+    return {__shfl_sync(~0U, own, upper), __shfl_sync(~0U, own, upper + 8)};
+  }
+
+  template <int kCount>
+  __device__ __forceinline__ void finish_bands(const Tile& tile, int2 pixels, int filter, float (&sums)[kCount]) const {
+    const int group_start = tile.group * p_.group_filters;
+    const Epilogue<T, kCount / kBandSums> epilogue(p_.destination, pixels.x, pixels.y,
+                                                   group_start + tile.first_filter + filter,
+                                                   group_start + p_.group_filters, table_);
+    epilogue.fetch_residual();
+    epilogue.finish(sums);
+  }
+
+  const Parameters& p_;
+  char* memory_;
+  uint32_t table_;
+  int number_;
+  Share share_;
   Ring ring_;
-  int team_;
-  int first_row_;
-  uint32_t samples_;
 };
 
-template <class Config>
-__global__ void __launch_bounds__(kDeformableWarpgroups * 128, 1)
-    deformable_conv(const __grid_constant__ DeformableParameters p) {
+template <class T>
+__global__ void __launch_bounds__(kThreads, 1) convolve_kernel(const __grid_constant__ Parameters p) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-  using T = typename Config::T;
-  constexpr int kSharers = Config::kSharers;
   extern __shared__ __align__(1024) char memory[];
   ptx::release_next_kernel();
   const uint32_t shared = __shfl_sync(~0U, ptx::shared_address(memory), 0);
   const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
-  const auto share_of = [&](int sharer) {
-    HopperShare<Config::kColumns> share(p.dense[sharer % kSharers], shared);
-    share.first_tile = share.first_tile * kSharers + sharer % kSharers;
-    return share;
-  };
-  if (threadIdx.x < kBarrierBytes / kBarrierPairBytes) {
-    const RingLayout& pixels = p.dense[0].pixel_ring;
-    const bool is_for_pixels = threadIdx.x < pixels.stages;
-    const int team = 4 * pixels.warp_arrivals();
-    Ring::init_pair(shared + threadIdx.x * kBarrierPairBytes, is_for_pixels ? team * kSharers : 4,
-                    is_for_pixels ? team : 1);
+  if (threadIdx.x < p.halves * p.rings[0].stages) {
+    Ring::init_pair(shared + threadIdx.x * kBarrierPairBytes, kWarps / p.halves);
     ptx::publish_barriers();
   }
   __syncthreads();
-  const bool is_split = kSharers == 1 && p.dense[0].split.value > 1;
-  if (is_split) join_cluster(share_of(0));
-
-  if (warp < 4 * kSharers) {
-    ptx::take_registers<Config::kMultiplyingRegisters>();
-    const auto share = share_of(warp / 4);
-    if (!share.p.weights_are_constant) ptx::await_previous_kernel();
-    is_split ? HopperWarp<T, Config::kColumns>(share, warp % 4).compute_split_tile()
-             : HopperWarp<T, Config::kColumns>(share, warp % 4).compute_tiles();
-  } else if (warp < 4 * (kSharers + Config::kTeams)) {
-    constexpr int kRegisters = Config::kGatheringRegisters;
-    if constexpr (kRegisters > Config::kLaunchedRegisters) ptx::take_registers<kRegisters>();
-    if constexpr (kRegisters < Config::kLaunchedRegisters) ptx::give_up_registers<kRegisters>();
-    Gatherer<Config>(p, share_of(0), warp - 4 * kSharers).fill_stages();
-    if (is_split) ptx::await_cluster();
+  if (warp < kWarps) {
+    ptx::take_registers<240>();
+    Warp<T>(p, memory, shared, warp).compute_tiles();
   } else {
-    ptx::give_up_registers<Config::kLoadingRegisters>();
-    if (warp % 4 < kSharers && ptx::elect_one()) load_weights<T>(share_of(warp % 4));
+    ptx::give_up_registers<24>();
+    if (warp - kWarps < p.halves && ptx::elect_one()) load_panels<T>(p, shared, warp - kWarps);
     __syncwarp();
-    if (is_split) ptx::await_cluster();
+    if (p.split.value == 1) return;
+    meet_cluster();
+    meet_cluster();
   }
 #else
   __trap();
 #endif
 }
 
-}  // namespace convlite::cuda
+}  // namespace convlite::cuda::deformable

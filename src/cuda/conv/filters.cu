@@ -1,5 +1,6 @@
 #include "cuda/conv/filters.hpp"
 #include "cuda/conv/fused_ops.hpp"
+#include "cuda/conv/signed_split.cuh"
 #include "cuda/conv/windows.cuh"
 #include "cuda/ptx/chain.cuh"
 #include "cuda/ptx/math.cuh"
@@ -11,6 +12,8 @@ namespace {
 
 constexpr int kBandVectors = kBandChannels * kRowBytes / 16;
 
+constexpr bool is_in_rows(FilterOrder order) { return order == FilterOrder::Rows || order == FilterOrder::Fragments; }
+
 struct Source {
   StridedFloats weight;
   StridedFloats scale;
@@ -18,17 +21,19 @@ struct Source {
   Divisor taps;
   Divisor window_width;
 
-  /// Adjacent channels, from `channel` on. All the loads are issued before the first is used.
-  template <int kCount>
+  /// Channels from `channel` on, in runs of `kRun` that start a vector apart. All the loads are issued before the first
+  /// is used.
+  template <int kCount, int kRun = kCount>
   __device__ void read(int filter, int channel, int tap, float (&v)[kCount]) const {
     const int count = filter >= 0 && tap < taps.value ? channels - channel : 0;
+    const auto own = [](int i) { return i / kRun * kCount + i % kRun; };
     const int column = window_width.peel(tap);
     const int64_t first = weight.offset(filter, channel, tap, column);
     const auto load = [&]<class T>(T zero) {
       T values[kCount];
 #pragma unroll
       for (int i = 0; i < kCount; ++i)
-        values[i] = i < count ? static_cast<const T*>(weight.data)[first + i * weight.strides[1]] : zero;
+        values[i] = own(i) < count ? static_cast<const T*>(weight.data)[first + own(i) * weight.strides[1]] : zero;
 #pragma unroll
       for (int i = 0; i < kCount; ++i) v[i] = float(values[i]);
     };
@@ -39,11 +44,11 @@ struct Source {
     } else if (weight.dtype == DType::F32) {
       load(float{});
     } else {
-      for (int i = 0; i < kCount; ++i) v[i] = i < count ? weight.at(filter, channel + i, tap, column) : 0;
+      for (int i = 0; i < kCount; ++i) v[i] = own(i) < count ? weight.at(filter, channel + own(i), tap, column) : 0;
     }
     if (scale.data == nullptr || count <= 0) return;
     const float factor = scale.at(filter);
-    for (int i = 0; i < kCount; ++i) v[i] = i < count ? v[i] * factor : 0;
+    for (int i = 0; i < kCount; ++i) v[i] = own(i) < count ? v[i] * factor : 0;
   }
 
   __device__ float at(int filter, int channel, int tap) const {
@@ -102,6 +107,13 @@ __device__ uint4 row_vector(const Packing& p, int64_t index) {
   int chunk = depth < p.main_depth ? depth : depth - p.main_depth;
   const int tap = source.taps.peel(chunk);
   float v[kLanes];
+  if (sizeof(T) > 1 && p.order == FilterOrder::Fragments) {
+    constexpr int kWordLanes = kLanes / 4;
+    source.read<kLanes, kWordLanes>(p.filter_in_column(row),
+                                    (chunk * 8 + piece / 4 * 4) * kLanes + piece % 4 * kWordLanes, tap, v);
+    for (float& value : v) value = plane == 0 ? value : ptx::round_to_tf32(trailing_part(value));
+    return pack_weights<T>(v);
+  }
   source.read(p.filter_in_column(row), (chunk * 8 + piece) * kLanes, tap, v);
   for (int i = 0; i < kLanes; ++i) {
     if (kPlanes == 2)
@@ -138,7 +150,7 @@ __global__ void pack_filters(const __grid_constant__ Packing p) {
   ptx::join_chain();
   // Where filters lie side by side, as a transposed convolution's do, a warp takes two vectors of each of sixteen.
   const unsigned thread = threadIdx.x;
-  const bool runs_across = p.order == FilterOrder::Rows && p.main.weight.strides[0] < p.main.weight.strides[1];
+  const bool runs_across = is_in_rows(p.order) && p.main.weight.strides[0] < p.main.weight.strides[1];
   const unsigned line = thread / 2 % kBandChannels;
   const unsigned piece = thread / (2 * kBandChannels) * 2 + thread % 2;
   const int64_t index = int64_t(blockIdx.x) * kBandVectors + (runs_across ? line * 8 + (piece ^ line % 8) : thread);
@@ -148,7 +160,7 @@ __global__ void pack_filters(const __grid_constant__ Packing p) {
         filter >= 0 && p.bias.data != nullptr ? p.bias.at(filter) : 0;
   }
   if (index >= p.vectors) return;
-  p.target[index] = p.order == FilterOrder::Rows   ? row_vector<T>(p, index)
+  p.target[index] = is_in_rows(p.order)            ? row_vector<T>(p, index)
                     : p.order == FilterOrder::Stem ? stem_vector<T>(p, index)
                                                    : depthwise_vector(p, index);
 }
@@ -159,7 +171,7 @@ int padded_rows(const ConvShape& shape, FilterOrder order) {
 }
 
 int64_t bytes_per_filter(const ConvShape& shape, FilterOrder order) {
-  if (order == FilterOrder::Rows) return int64_t(shape.depth()) * shape.planes() * kRowBytes;
+  if (is_in_rows(order)) return int64_t(shape.depth()) * shape.planes() * kRowBytes;
   return order == FilterOrder::Stem ? stem_steps(shape) * kStepBytes : shape.taps() * sizeof(float);
 }
 

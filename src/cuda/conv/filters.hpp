@@ -17,12 +17,15 @@ constexpr int filter_in_column(int column) {
   return (column & ~31) + (column & 6) * 4 + (column & 24) / 4 + (column & 1);
 }
 
-/// In the first two orders the filters of each band are shuffled, so that the sums which one thread holds are those
+/// In all but the last order the filters of each band are shuffled, so that the sums which one thread holds are those
 /// of eight adjacent channels.
 enum class FilterOrder : int32_t {
   /// [depth][plane][filter][128 swizzled bytes], where depth runs over [chunk][tap] and then the projection's chunks,
   /// and each group's filters are padded to whole bands.
   Rows,
+  /// As `Rows`, for pixels that reach wgmma's registers as whole vectors: each half of a row has its four by four words
+  /// transposed. Float32's planes are the number and its `trailing_part`.
+  Fragments,
   /// [band][step][half band][lane][16 bytes]: `mma` operands over taps of `stem_channels`.
   Stem,
   /// [tap][channel], in float32.

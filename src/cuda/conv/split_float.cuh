@@ -9,11 +9,12 @@
 
 namespace convlite::cuda {
 
+inline constexpr uint32_t kTf32Bits = 0xFFFFE000U;
+
 /// Leaves the leading parts in `values`. Growing a value by about half of TF32's last place before it is cut rounds it
 /// nearly as well as `round_to_tf32` does, in half the instructions.
 __device__ inline void split_floats(uint32_t (&values)[4], uint32_t (&trailing)[4]) {
   constexpr float kGrowth = 1.000345F;  // 1 + 2^-11.5
-  constexpr uint32_t kTf32Bits = 0xFFFFE000U;
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     const float whole = __uint_as_float(values[i]);

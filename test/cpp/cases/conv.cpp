@@ -144,6 +144,10 @@ Cases make_cases() {
   add("deformable_wide",
       of_kind(Conv::Kind::Deformable, {.input = {1, 16, 13, 11}, .filters = 200, .window = three, .residual = true}));
   add("deformable_many_tiles", of_kind(Conv::Kind::Deformable, {{2, 8, 67, 69}, 200, Window::square(2)}));
+  add("deformable_five", of_kind(Conv::Kind::Deformable, {{2, 80, 11, 19}, 264, Window::square(5, 2, 2)}));
+  add("deformable_two_slices",
+      of_kind(Conv::Kind::Deformable,
+              {.input = {2, 96, 20, 5}, .filters = 16, .window = Window::square(2), .offset_groups = 6}));
   add("deformable_odd",
       of_kind(Conv::Kind::Deformable,
               {.input = {3, 6, 8, 8}, .filters = 4, .window = three, .groups = 2, .offset_groups = 3}));
