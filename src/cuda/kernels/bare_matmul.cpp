@@ -9,10 +9,6 @@
 namespace convlite::cuda {
 namespace {
 
-/// A call of cuBLAS breaks the chain's overlap, which a product of fewer multiplies does not win back.
-constexpr double kFewestMultiplies = 2e9;
-constexpr int64_t kNarrowestSide = 256;
-
 /// To BLAS, a row-major matrix is its own transpose.
 std::optional<BlasMatrix> as_blas_matrix(const Operand& operand) {
   const int rank = operand.shape.rank();
@@ -57,17 +53,18 @@ bool accepts(const Problem& problem) {
 }
 
 Launch prepare(const Problem& problem, Workshop& workshop) {
-  const std::optional<Launch> foreign = prepare_in_cublas(problem, workshop);
+  // A call of cuBLAS breaks the chain's overlap, which a product of fewer multiplies does not win back.
+  const std::optional<Launch> foreign = prepare_in_cublas(problem, {.multiplies = 2e9, .side = 256}, workshop);
   return foreign ? *foreign : kMatMulKernel.prepare(problem, workshop);
 }
 
 }  // namespace
 
-std::optional<Launch> prepare_in_cublas(const Problem& problem, Workshop& workshop) {
+std::optional<Launch> prepare_in_cublas(const Problem& problem, const LargeProduct& least, Workshop& workshop) {
   const std::optional<BlasProduct> product = as_blas_product(problem);
   if (!product) return std::nullopt;
-  const bool is_large = double(problem.output().shape.count()) * product->depth >= kFewestMultiplies &&
-                        std::min({product->rows, product->columns, product->depth}) >= kNarrowestSide;
+  const bool is_large = double(problem.output().shape.count()) * product->depth >= least.multiplies &&
+                        std::min({product->rows, product->columns, product->depth}) >= least.side;
   const int index = workshop.place.index;
   if (is_large != (workshop.choose(2) == 0) || !has_cublas(index)) return std::nullopt;
   const auto run = [product = *product, index](const Call& call) {
