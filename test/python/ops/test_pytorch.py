@@ -135,6 +135,9 @@ def test_a_captured_call_keeps_its_own_memory(cuda, warm):
 HUGE = {
     "conv2d": lambda x: ops.conv2d(x, x[:8, :, :1, :1]),
     "conv2d_grad_input": lambda x: ops.conv2d_grad_input(x, x[:8, :, :1, :1], 32),
+    "strided_grad_input": lambda x: ops.conv2d_grad_input(x[:, :, :16, :16], x[:8, :, :3, :3], 32, 2, 1),
+    "deform_conv2d": lambda x: ops.deform_conv2d(x, x[:, :2], x[:8, :, :1, :1]),
+    "local2d_grad_input": lambda x: ops.local2d_grad_input(x, x[:8].permute(2, 3, 0, 1)[..., None, None], 32),
     "local2d": lambda x: ops.local2d(x, x[:8].permute(2, 3, 0, 1)[..., None, None]),
     "deform_im2col": lambda x: torch.from_dlpack(ops.deform_im2col(x, x[:, :2], 1)).transpose(0, 1),
     "im2col": lambda x: ops.im2col(x, 2, stride=2),
@@ -146,10 +149,17 @@ HUGE = {
     "resize": lambda x: ops.resize(x, 33, "bilinear"),
     "softmax": lambda x: ops.softmax(x, 1),
 }
+HUGE_SUMS = {
+    "conv2d_grad_weight": lambda x: ops.conv2d_grad_weight(x, x, 1, alpha=0.01),
+    "windowed_grad_weight": lambda x: ops.conv2d_grad_weight(x, x, 3, padding=1, alpha=0.01),
+    "strided_grad_weight": lambda x: ops.conv2d_grad_weight(x, x[:, :, :16, :16], 3, 2, 1, alpha=0.01),
+    "float32_grad_weight": lambda x: ops.conv2d_grad_weight(*[x.float()] * 2, 3, padding=1, alpha=0.01),
+    "local2d_grad_weight": lambda x: ops.local2d_grad_weight(x, x, 1),
+}
 
 
 @pytest.mark.skipif("CONVLITE_SLOW" not in os.environ, reason="needs 60 GB; set CONVLITE_SLOW")
-@pytest.mark.parametrize("name", [*HUGE, "conv2d_grad_weight"])
+@pytest.mark.parametrize("name", [*HUGE, *HUGE_SUMS])
 def test_more_than_two_billion_elements(device, name):
     x = torch.empty(
         2**18 + 8, 8, 32, 32, device=device, dtype=torch.float16 if device == "cuda" else torch.float32
@@ -159,7 +169,7 @@ def test_more_than_two_billion_elements(device, name):
         actual, expected = torch.from_dlpack(HUGE[name](x))[-8:], torch.from_dlpack(HUGE[name](ends))[-8:]
     else:
         x[8:-8] = 0
-        actual, expected = (torch.from_dlpack(ops.conv2d_grad_weight(each, each, 1, alpha=0.01)) for each in (x, ends))
+        actual, expected = (torch.from_dlpack(HUGE_SUMS[name](each)) for each in (x, ends))
     torch.testing.assert_close(
         actual, expected, rtol=0 if name == "relayout" else 3e-3, atol=0 if name == "relayout" else 1e-3
     )
