@@ -2,6 +2,7 @@
 // moves it for several images.
 #include "cuda/gradients/cells.hpp"
 #include "cuda/gradients/kernels.hpp"
+#include "cuda/gradients/second_look.cuh"
 #include "cuda/kernels/lanes.cuh"
 #include "cuda/ptx/chain.cuh"
 #include "cuda/ptx/shared.cuh"
@@ -34,20 +35,34 @@ struct Parameters {
   const void* source;
   void* target;
 
-  /// Finds one element in an image of both tensors. False if it is a zero.
-  __device__ bool locate(int index, int64_t& from, int64_t& to) const {
-    int channel = 0;
-    int row = 0;
-    int column = 0;
-    to = 0;
+  DType dtype;
+  bool looks_again;
+  PlainConv drafted;
+
+  /// In an image of the result.
+  struct Position {
+    int channel;
+    int row;
+    int column;
+    int64_t offset;
+  };
+  __device__ Position position(int index) const {
+    Position own{};
 #pragma unroll
     for (const Axis& axis : axes) {
       const int at = axis.size.peel(index);
-      to += at * axis.stride;
-      channel = axis.number == 0 ? at : channel;
-      row = axis.number == 1 ? at : row;
-      column = axis.number == 2 ? at : column;
+      own.offset += at * axis.stride;
+      own.channel = axis.number == 0 ? at : own.channel;
+      own.row = axis.number == 1 ? at : own.row;
+      own.column = axis.number == 2 ? at : own.column;
     }
+    return own;
+  }
+
+  /// Finds one element in an image of both tensors. False if it is a zero.
+  __device__ bool locate(int index, int64_t& from, int64_t& to) const {
+    auto [channel, row, column, offset] = position(index);
+    to = offset;
     bool inside = true;
     if (gathers) {
       int inner = channel;
@@ -65,6 +80,25 @@ struct Parameters {
     return inside & (row < source_sizes[1]) & (column < source_sizes[2]);
   }
 };
+
+/// Sets the sign bit of each NaN among the numbers in `word`, and clears the others'.
+template <class Bits>
+__device__ uint32_t mark_nans(uint32_t word, DType dtype) {
+  if constexpr (sizeof(Bits) == 4) return (word & 0x7FFFFFFFU) + 0x007FFFFFU;
+  return (word & 0x7FFF7FFFU) + (dtype == DType::F16 ? 0x03FF03FFU : 0x007F007FU);
+}
+
+/// For the elements that a thread has stored.
+template <class T>
+__device__ void look_again(const Parameters& p, int64_t first_image, int images, int first, int lanes) {
+#pragma unroll 1
+  for (int i = 0; i < images * lanes; ++i) {
+    const int64_t image = first_image + i / lanes;
+    const Parameters::Position at = p.position(first + i % lanes);
+    redo_if_nan(static_cast<T*>(p.target)[image * p.image_stride + at.offset],
+                [&] { return p.drafted.at(image, at.channel, at.row, at.column); });
+  }
+}
 
 /// `kLanes` is one unless each image of the result is whole vectors.
 template <class Bits, int kLanes>
@@ -91,6 +125,7 @@ __global__ void __launch_bounds__(kBlockSize, 4) cells_kernel(const __grid_const
   is_vector = __all_sync(~0U, is_vector);
   ptx::await_previous_kernel();
 
+  uint32_t marks = 0;
 #pragma unroll 1
   for (int left = count; left > 0; left -= kInFlight) {
     Vector vectors[kInFlight];
@@ -112,8 +147,18 @@ __global__ void __launch_bounds__(kBlockSize, 4) cells_kernel(const __grid_const
     }
 #pragma unroll
     for (int k = 0; k < kInFlight; ++k, target += p.image_stride) {
-      if (k < left) vectors[k].store(target);
+      if (k >= left) continue;
+      vectors[k].store(target);
+#pragma unroll
+      for (const uint32_t word : vectors[k].values) marks |= mark_nans<Bits>(word, p.dtype);
     }
+  }
+  if (!p.looks_again || (marks & (sizeof(Bits) == 4 ? 0x80000000U : 0x80008000U)) == 0) return;
+  if constexpr (sizeof(Bits) == 4) {
+    look_again<float>(p, first_image, count, first, kLanes);
+  } else {
+    p.dtype == DType::F16 ? look_again<f16>(p, first_image, count, first, kLanes)
+                          : look_again<bf16>(p, first_image, count, first, kLanes);
   }
 }
 
@@ -140,7 +185,10 @@ Launch prepare(const Problem& problem, Workshop&) {
                    .left = int(op.left),
                    .elements = int(out.shape.count() / out.shape[0]),
                    .images = out.shape[0],
-                   .source_is_aligned = is_aligned_for(in, lanes) && in.strides[0] % lanes == 0};
+                   .source_is_aligned = is_aligned_for(in, lanes) && in.strides[0] % lanes == 0,
+                   .dtype = out.dtype,
+                   .looks_again = op.drafted.has_value(),
+                   .drafted = op.drafted ? PlainConv(*op.drafted, problem, Cells::kConvInputs) : PlainConv()};
   bool is_dense = is_aligned_for(out, lanes) && out.strides[0] % lanes == 0 && fixed.elements % lanes == 0;
   std::array order{0, 1, 2};
   std::ranges::sort(order, {}, [&](int axis) { return std::abs(out.strides[1 + axis]); });
@@ -164,6 +212,7 @@ Launch prepare(const Problem& problem, Workshop&) {
     Parameters p = fixed;
     p.source = call.input(0);
     p.target = call.output();
+    p.drafted.bind(call, Cells::kConvInputs);
     launch(call.stream, kernel, size, p);
   }};
 }

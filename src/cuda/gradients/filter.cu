@@ -50,6 +50,12 @@ class Source {
   int64_t offset_ = 0;
 };
 
+int overrun_taps(const GradientShape& shape, const FilterSchedule& s) {
+  const GradientShape::Axis& x = shape.x;
+  const int64_t pixels_left = ceil_div(x.input, x.spacing) - x.window.source(x.output, 0);
+  return x.output % s.step_columns() != 0 && pixels_left > 0 ? int(ceil_div(pixels_left, x.window.dilation)) : 0;
+}
+
 Result describe_result(const Problem& problem, const GradientShape& shape, const FilterSchedule& s) {
   const Operand& out = problem.output();
   const Shape& strides = out.strides;
@@ -65,7 +71,9 @@ Result describe_result(const Problem& problem, const GradientShape& shape, const
           .window_width = int(out.shape[3]),
           .scale = problem.op.as<ops::FilterGradient>()->scale,
           .in_pairs = in_pairs,
-          .strides = {strides[0], strides[1], strides[2], strides[3]}};
+          .strides = {strides[0], strides[1], strides[2], strides[3]},
+          .overrun_taps = overrun_taps(shape, s),
+          .plain = PlainFilterGradient(problem)};
 }
 
 /// Without addresses.
@@ -111,8 +119,8 @@ Parameters describe(const Problem& problem, const GradientShape& shape, const Fi
 
 template <class T>
 auto multiply_kernel_for(int panels) {
-  return std::array{multiply_kernel<T, 1>, multiply_kernel<T, 2>, multiply_kernel<T, 3>,
-                    multiply_kernel<T, 4>}[panels - 1];
+  return std::array{multiply_kernel<T, 1>, multiply_kernel<T, 2>, multiply_kernel<T, 3>, multiply_kernel<T, 4>,
+                    multiply_kernel<T, 5>}[panels - 1];
 }
 
 /// A thread takes about as many parts as it can load at once.
@@ -159,6 +167,7 @@ Launch prepare(const Problem& problem, Workshop& workshop) {
     p.pictures = pictures.provide(call, Op::kPictures);
     p.gradient = gradient.provide(call, Op::kGradient);
     p.result.data = call.output();
+    p.result.plain.bind(call);
     p.result.partial = joins ? static_cast<Quad*>(call.scratch) : nullptr;
     launch(call.stream, multiply, size, p);
     if (!joins) return;

@@ -7,6 +7,7 @@
 #include "cuda/conv/ring.cuh"
 #include "cuda/conv/windows.cuh"
 #include "cuda/gradients/filter_schedule.hpp"
+#include "cuda/gradients/second_look.cuh"
 #include "cuda/kernels/lanes.cuh"
 #include "cuda/ptx/chain.cuh"
 #include "cuda/ptx/shared.cuh"
@@ -17,6 +18,9 @@ namespace convlite::cuda::filter_gradient {
 /// A thread holds its sums in *quads*: two adjacent channels of one filter, then of the filter eight further on.
 using Quad = Lanes<float, 4>;
 inline constexpr int kPanelQuads = kPanelChannels / 8;
+
+/// Or opposite infinities.
+__device__ inline bool has_nan(const Quad& quad) { return isnan(quad[0] + quad[1] + quad[2] + quad[3]); }
 
 /// A position along each axis of the result, counted in strips.
 struct StripIndex {
@@ -44,7 +48,7 @@ struct StripGrid {
   Divisor channels;
 };
 
-/// Where a strip starts in the result. Filters and channels are counted in their group.
+/// Where a strip or a quad starts in the result. Filters and channels are counted in their group.
 struct Strip {
   int group;
   int filter;
@@ -63,27 +67,54 @@ struct Result {
             outer.tap_row * strips.tap_rows.value + inner.tap_row, outer.tap_column * strip_taps};
   }
 
-  /// Stores quad `number` of a warpgroup's `thread`. `kInPairs` promises `in_pairs`.
-  template <class T, bool kInPairs>
-  __device__ __forceinline__ void store(const Strip& strip, int thread, int number, const Quad& quad) const {
+  /// Where quad `number` of a warpgroup's `thread` starts.
+  __device__ __forceinline__ Strip corner(Strip strip, int thread, int number) const {
     const int panel = number / kPanelQuads;
-    const int tap_column = strip.tap_column + (strip_taps > 1 ? panel : 0);
-    const int channel =
-        strip.channel + (strip_taps > 1 ? 0 : panel * kPanelChannels) + number % kPanelQuads * 8 + thread % 4 * 2;
-    const int filter = strip.filter + thread / kWarpSize * 16 + thread % kWarpSize / 4;
-    T* const first = static_cast<T*>(data) + (strip.group * filters + filter) * strides[0] +
-                     channel * (kInPairs ? 1 : strides[1]) + strip.tap_row * strides[2] + tap_column * strides[3];
-    const bool exists = strip.tap_row < window_height && tap_column < window_width && channel < channels;
+    strip.tap_column += strip_taps > 1 ? panel : 0;
+    strip.channel += (strip_taps > 1 ? 0 : panel * kPanelChannels) + number % kPanelQuads * 8 + thread % 4 * 2;
+    strip.filter += thread / kWarpSize * 16 + thread % kWarpSize / 4;
+    return strip;
+  }
+
+  __device__ bool holds(const Strip& at) const {
+    return at.filter < filters && at.channel < channels && at.tap_row < window_height && at.tap_column < window_width;
+  }
+
+  /// `kInPairs` promises `in_pairs`.
+  template <class T, bool kInPairs = false>
+  __device__ __forceinline__ T* address(const Strip& at) const {
+    return static_cast<T*>(data) + (at.group * filters + at.filter) * strides[0] +
+           at.channel * (kInPairs ? 1 : strides[1]) + at.tap_row * strides[2] + at.tap_column * strides[3];
+  }
+
+  template <class T, bool kInPairs>
+  __device__ __forceinline__ void store(const Strip& corner, const Quad& quad) const {
+    T* const first = address<T, kInPairs>(corner);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       T* const target = first + half * 8 * strides[0];
       const auto pair = Lanes<float, 2>{{scale * quad[2 * half], scale * quad[2 * half + 1]}}.as<T>();
-      if (!exists || filter + half * 8 >= filters) continue;
+      if (!holds(corner) || corner.filter + half * 8 >= filters) continue;
       if constexpr (kInPairs) {
         pair.store(target);
       } else {
-        Access{strides[1], in_pairs}.store(target, channels - channel, pair);
+        Access{strides[1], in_pairs}.store(target, channels - corner.channel, pair);
       }
+    }
+  }
+
+  /// For a quad that this thread has stored.
+  template <class T>
+  __device__ void look_again(const Strip& corner) const {
+#pragma unroll 1
+    for (int i = 0; i < 4 && corner.tap_column < overrun_taps; ++i) {
+      const Strip at{corner.group, corner.filter + i / 2 * 8, corner.channel + i % 2, corner.tap_row,
+                     corner.tap_column};
+      if (!holds(at)) continue;
+      redo_if_nan(*address<T>(at), [&] {
+        return scale *
+               plain.at<T>(at.group * filters + at.filter, at.group * channels + at.channel, at.tap_row, at.tap_column);
+      });
     }
   }
 
@@ -100,6 +131,9 @@ struct Result {
   int64_t strides[4];
   void* data;
   Quad* partial;  ///< [part][tile][warpgroup][quad][thread]; null where one part stores the result itself.
+  /// A row's last step may run past the end of dy. Its zeros then meet pixels of x, through so many columns of taps.
+  int overrun_taps;
+  PlainFilterGradient plain;
 };
 
 /// Which planes of x and of dy one run over the boxes multiplies.
@@ -241,8 +275,12 @@ class Warpgroup {
 #pragma unroll 1
       do {
         ptx::begin_products();
-        ptx::wgmma<T, true, true>(sums, ptx::describe_columns(gradient, 0, kStep / 2),
-                                  ptx::describe_columns(pictures, p_.panel_step, p_.half_step));
+        if constexpr (kPanels < kMostPanels) {
+          multiply_panels<0, kPanels>(sums, gradient, pictures);
+        } else {
+          multiply_panels<0, 3>(sums, gradient, pictures);
+          multiply_panels<3, 2>(sums, gradient, pictures);
+        }
         ptx::commit_products();
         ptx::await_products<1>();
         ring_.release();
@@ -255,13 +293,28 @@ class Warpgroup {
     ring_.leave();
   }
 
+  /// One instruction takes four at most.
+  template <int kFirst, int kCount>
+  __device__ __forceinline__ void multiply_panels(Sums& sums, uint32_t gradient, uint32_t pictures) const {
+    ptx::wgmma<T, true, true>(reinterpret_cast<float (&)[4 * kCount * kPanelQuads]>(sums[4 * kFirst * kPanelQuads]),
+                              ptx::describe_columns(gradient, 0, kStep / 2),
+                              ptx::describe_columns(pictures + kFirst * p_.panel_step, p_.panel_step, p_.half_step));
+  }
+
   __device__ __forceinline__ void finish(Sums& sums, int tile, bool adds) const {
     const int thread = int(threadIdx.x % kWarpgroupThreads);
     const auto quad = [&](int number) { return Quad::of([&](int i) { return sums[4 * number + i]; }); };
     if (p_.result.partial == nullptr) {
       const Strip strip = p_.result.strip(tile, number_);
+      Quad total{};
 #pragma unroll
-      for (int number = 0; number < kQuads; ++number) p_.result.store<T, true>(strip, thread, number, quad(number));
+      for (int number = 0; number < kQuads; ++number) {
+        p_.result.store<T, true>(p_.result.corner(strip, thread, number), quad(number));
+        total.add(quad(number));
+      }
+      if (!has_nan(total)) return;
+#pragma unroll 1
+      for (int number = 0; number < kQuads; ++number) p_.result.look_again<T>(p_.result.corner(strip, thread, number));
       return;
     }
     Quad* const own =
@@ -327,7 +380,7 @@ __global__ void __launch_bounds__(kBlockSize) join_kernel(const __grid_constant_
   int rest = int(index / kWarpgroupThreads);
   const int number = p.thread_quads.peel(rest);
   const int warpgroup = p.warpgroups.peel(rest);
-  const Strip strip = p.result.strip(rest, warpgroup);
+  const Strip corner = p.result.corner(p.result.strip(rest, warpgroup), int(index % kWarpgroupThreads), number);
   ptx::join_chain();
   Quad sum{};
 #pragma unroll 8
@@ -337,7 +390,8 @@ __global__ void __launch_bounds__(kBlockSize) join_kernel(const __grid_constant_
   __syncthreads();
   if (threadIdx.y > 0) return;
   for (unsigned row = 1; row < blockDim.y; ++row) sum.add(rows[row * blockDim.x + threadIdx.x]);
-  p.result.store<T, false>(strip, int(index % kWarpgroupThreads), number, sum);
+  p.result.store<T, false>(corner, sum);
+  if (has_nan(sum)) p.result.look_again<T>(corner);
 }
 
 }  // namespace convlite::cuda::filter_gradient

@@ -20,11 +20,11 @@ constexpr double kShortestStep = 40;  // Where reading the operands takes longer
 constexpr double kStepLatency = 10;   // Which another warpgroup hides.
 constexpr double kBox = 120;
 constexpr double kMultiprocessorRate = 62;
-constexpr double kCacheRate = 8000;
+constexpr double kCacheRate = 7000;
 constexpr double kRaggedRow = 5;  // More, for a row of a box that is not wholly inside its tensor.
 constexpr double kStart = 2000;
 constexpr double kJoin = 3000;
-constexpr double kPartialSumRate = 550;
+constexpr double kPartialSumRate = 900;
 constexpr double kFloatPasses = 6;
 
 GradientShape::Axis axis_of(ops::WindowAxis window, int64_t input, int64_t output) {

@@ -2,7 +2,7 @@
 //
 // The sum runs over *boxes* of output positions. In shared memory a box has a row of 64 channels for each position,
 // ordered [row][column][image], and sixteen rows make one *step* of the sum. Such a *panel* of dy is one operand. The
-// other is up to four panels of x. They are the same box, moved on by one tap each, so x is loaded once for all of
+// other is up to five panels of x. They are the same box, moved on by one tap each, so x is loaded once for all of
 // them; where the window is one tap wide, they are further channels.
 //
 // A warpgroup's share of the result is a *strip*, and a thread block's strips are a *tile*. The boxes are dealt out to
@@ -18,10 +18,10 @@ namespace convlite::cuda {
 inline constexpr int kPanelChannels = 64;
 inline constexpr int kStepPositions = 16;
 inline constexpr int kWarpgroupThreads = 128;
-inline constexpr int kMostPanels = 4;
+inline constexpr int kMostPanels = 5;
 
 /// As many as a multiprocessor has registers for.
-constexpr int most_warpgroups(int panels) { return panels == kMostPanels ? 2 : 3; }
+constexpr int most_warpgroups(int panels) { return std::min(kMostPanels + 1 - panels, 3); }
 
 struct GradientShape {
   /// None unless it is a `FilterGradient` that the kernel can do, and is good at.

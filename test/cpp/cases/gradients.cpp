@@ -53,6 +53,16 @@ Values filter_gradient_of_infinities(Maker& make) {
   return {make.graph.add(ops::FilterGradient{Window::square(2)}, {make.input(x), make.input(dy)})};
 }
 
+/// In the last columns, which the steps that run past the gradient's end also read.
+Values filter_gradient_of_last_columns(Maker& make) {
+  const Tensor x = make.random({make.dtype, {3, 8, 10, 21}}, -1, 1);
+  x.set_real({0, 1, 4, 20}, INFINITY);
+  x.set_real({2, 6, 9, 19}, NAN);
+  const Value result = make.graph.add(ops::FilterGradient{Window::square(3), 1, 0.5F},
+                                      {make.input(x, Memory::ChannelsLast), make.input({3, 24, 8, 19})});
+  return {build::transpose(make.graph, result, {0, 2, 3, 1})};
+}
+
 Case local_input_gradient(const std::string& name, const Layer& layer, const Shape& order) {
   const auto build = [=](Maker& make) -> Values {
     const Shape results = layer.results();
@@ -121,6 +131,7 @@ Cases make_cases() {
       filter_gradient("stem", stem),
       filter_gradient("cropped_stem", cropped_stem),
       {"filter_infinities", filter_gradient_of_infinities, 64},
+      {"filter_last_columns", filter_gradient_of_last_columns, 456},
       local_input_gradient("images_last", {{72, 16, 6, 7}, 24, three}, images_last),
       local_input_gradient("channels_last", {{5, 80, 7, 6}, 32, halving, 2}, channels_last),
       local_input_gradient("lopsided", {{3, 6, 9, 14}, 9, lopsided, 3}, {0, 1, 2, 3}),
