@@ -80,6 +80,8 @@ struct Share {
   int end_block;
 };
 
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL  // Older cards do not declare what reaches a cluster.
+
 __device__ inline void meet_multiplying_warps() { __barrier_sync_count(1, kWarps * 32); }
 
 /// `publishes` lets the other blocks read what this thread has written to shared memory.
@@ -270,6 +272,8 @@ class Warp {
   Share share_;
   Ring ring_;
 };
+
+#endif
 
 template <class T>
 __global__ void __launch_bounds__(kThreads, 1) convolve_kernel(const __grid_constant__ Parameters p) {
