@@ -5,6 +5,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <map>
+#include <mutex>
 #include <numeric>
 #include <string>
 
@@ -38,6 +40,34 @@ size_t weights_needed() {
   return found != nullptr ? std::strtoull(found + kBeforeSize.size(), nullptr, 10) : 0;
 }
 
+/// A user's allocator, which keeps a GPU's memory as scarce as the host's.
+struct Blocks {
+  static void* allocate(void* user, size_t bytes, size_t /*alignment*/) {
+    const auto size = int64_t(bytes);
+    cvl_device device = CVL_DEVICE_CPU;
+    if (bytes > kLargestBlock || !succeeds(cvl_device_parse(device_name, &device))) return nullptr;
+    const Tensor block = made(cvl_tensor_destroy, cvl_tensor_create, CVL_UINT8, 1, &size, device);
+    auto& blocks = *static_cast<Blocks*>(user);
+    const std::lock_guard lock(blocks.mutex);
+    return block ? blocks.live.emplace(cvl_tensor_data(block.get()), block).first->first : nullptr;
+  }
+
+  static void deallocate(void* user, void* memory, size_t /*bytes*/) {
+    auto& blocks = *static_cast<Blocks*>(user);
+    const std::lock_guard lock(blocks.mutex);
+    expect(blocks.live.erase(memory) == 1, "a block is returned once");
+  }
+
+  static void release(void* user) {
+    const std::unique_ptr<Blocks> blocks(static_cast<Blocks*>(user));
+    expect(blocks->live.empty(), "an allocator outlives its blocks");
+  }
+
+  static constexpr size_t kLargestBlock = size_t{16} << 20;
+  std::mutex mutex;
+  std::map<void*, Tensor> live;
+};
+
 template <class Task, class Result>
 void run_on(const Handle<Task>& task, const std::vector<cvl_tensor*>& pictures,
             cvl_status (*run)(Task*, const cvl_tensor* const*, size_t, Result**, cvl_stream),
@@ -58,6 +88,7 @@ void expect(bool holds, const char* promise) {
 bool succeeds(cvl_status status) {
   if (status == CVL_OK) return true;
   expect(status > CVL_OK && status < CVL_INTERNAL_ERROR, "bad input is not an internal error");
+  expect(status != CVL_DEVICE_ERROR, "bad input does no harm to the device");
   const std::string_view message = cvl_last_error();
   const auto is_control = [](uint8_t byte) { return (byte < ' ' && byte != '\n') || byte == 0x7F || byte >= 0xF8; };
   expect(!message.empty() && std::ranges::none_of(message, is_control), "a failure has a printable message");
@@ -145,7 +176,9 @@ Handle<cvl_options> make_options(Choices& choose) {
   setenv("CONVLITE_CPU", choose.among({"", "", "", "avx512bf16", "avx512vnni", "avx512", "avx2", "ssse3"}), 1);
 #endif
   Handle<cvl_options> options = made(cvl_options_destroy, cvl_options_create);
-  cvl_options_set_device(options.get(), "cpu");
+  cvl_options_set_device(options.get(), device_name);
+  if (choose.one_in(8) || device_name != std::string_view("cpu"))
+    cvl_options_set_allocator(options.get(), Blocks::allocate, Blocks::deallocate, Blocks::release, new Blocks);
   cvl_options_set_precision(options.get(), choose.among<cvl_dtype>({0, 0, 0, CVL_FLOAT32, CVL_FLOAT16, CVL_BFLOAT16}));
   cvl_options_set_threads(options.get(), choose.one_in(8) ? 3 : 1);
   return options;

@@ -11,6 +11,9 @@
 
 namespace convlite::fuzz {
 
+/// Where models run. Their inputs and outputs, and the kernels' operands, are always on the host.
+inline const char* device_name = "cpu";
+
 void expect(bool holds, const char* promise);
 /// A failure must be the input's fault, and have a message that is safe to print.
 bool succeeds(cvl_status status);
@@ -43,7 +46,7 @@ Tensor make_input(Choices& choose, const cvl_port* port);
 void read_all(const Tensor& tensor);
 std::vector<cvl_tensor*> pointers_to(const std::vector<Tensor>& tensors);
 
-/// For the CPU, in any precision. It also picks the instruction set of the next model.
+/// In any precision. It also picks the instruction set of the next model.
 Handle<cvl_options> make_options(Choices& choose);
 /// An ONNX file, or a cfg, which gets as many seeded weights as it needs.
 Handle<cvl_model> load(std::string_view file, Choices& choose);

@@ -1,10 +1,13 @@
 #include "target.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <new>
 #include <span>
+
+#include "client.hpp"
 
 namespace {
 
@@ -27,12 +30,15 @@ namespace convlite::fuzz {
 
 const Target& start(int count, char** arguments) {
   setenv("CONVLITE_MEMORY_LIMIT", std::to_string(2 * kMostBytes).c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
-  for (const std::string_view argument : std::span(arguments, count)) {
+  const std::span given(arguments, count);
+  if (std::ranges::count(given, std::string_view("--cuda")) > 0) device_name = "cuda";
+  for (const std::string_view argument : given) {
     for (const Target* target : {&kOnnx, &kDarknet, &kCalls}) {
       if (argument == "--target=" + std::string(target->name)) return *target;
     }
   }
-  std::fputs("usage: convlite_fuzz --target=onnx|darknet|calls [-runs=N] [-seed=N] [FOLDER or FILE]...\n", stderr);
+  std::fputs("usage: convlite_fuzz --target=onnx|darknet|calls [--cuda] [-runs=N] [-seed=N] [FOLDER or FILE]...\n",
+             stderr);
   std::exit(2);  // NOLINT(concurrency-mt-unsafe)
 }
 
