@@ -180,12 +180,18 @@ class LayoutPass {
     program_.steps.push_back({std::move(problem), &kernel, label_});
   }
 
+  /// A kernel may read a pixel's channels up to a multiple of its alignment. Only the arena is sure to reach that far.
+  bool is_cut_short(const Operand& operand, const Format& format) const {
+    return format.order == Format::ChannelsLast && program_.buffers[operand.buffer].kind != Buffer::Kind::Arena &&
+           byte_size(operand.dtype, operand.shape[1]) % std::min(format.alignment, kVectorAlignment) != 0;
+  }
+
   /// `value` in `format`.
   Operand read(Value value, const Format& format) {
     const Tensor* constant = graph_.constant(value);
     if (!value || (constant != nullptr && format.order == Format::Packed)) return unplaced(graph_, value);
     const Operand& operand = operand_of(value);
-    if (!format.required || satisfies(operand, format)) return operand;
+    if (!format.required || (satisfies(operand, format) && !is_cut_short(operand, format))) return operand;
     for (const Operand& other : info(value).copies) {
       if (satisfies(other, format)) return other;
     }

@@ -50,3 +50,16 @@ def test_sizes_that_would_overflow(ports, node):
     constants = f"int64[2] huge = {{{2**63 - 1}, 1}}, int64[2] ones = {{1, 1}}"
     with pytest.raises(convlite.Error, match="has too many elements"):
         convlite.load(parse(f"g ({ports}) => (float[] y) <{constants}> {{ y = {node} }}").SerializeToString())
+
+
+@pytest.mark.parametrize("channels", [5, 17])
+def test_bytes_that_end_inside_a_word_are_not_read_in_place(channels):
+    x, weights = (
+        random(1, channels, low=0, high=255, dtype=np.uint8),
+        random(channels, 9, low=-99, high=99, dtype=np.int8),
+    )
+    model, inputs = one_node("MatMulInteger", x, weights, outputs=[np.int32])
+    loaded = convlite.load(model.SerializeToString(), "cpu")
+    np.testing.assert_array_equal(loaded.run(inputs)[0], x.astype(np.int32) @ weights)
+    first = convlite.Context(loaded).profile(inputs)[0]
+    assert first.kernel == "copy" or "band of bytes" in first.detail

@@ -1,5 +1,6 @@
 #include "cpu/conv/algorithms.hpp"
 
+#include "cpu/conv/loaders.hpp"
 #include "cpu/gemm/quads.hpp"
 #include "cpu/kernels.hpp"
 
@@ -14,15 +15,10 @@ bool accepts(const Problem& problem) {
   return kind == ops::Conv::Kind::Plain || kind == ops::Conv::Kind::Deformable;
 }
 
-/// A network's first layer reads its few channels in whatever layout the caller has them.
 Format format(const Problem& problem, int index) {
   if (index != ops::kInput) return convolution_format(problem, index);
-  const ops::Conv conv = *conv_of(problem.op);
-  const bool is_stem = conv.kind == ops::Conv::Kind::Plain && problem.input(ops::kInput).shape[1] < kManyChannels;
-  if (!is_integer_conv(problem)) return {is_stem ? Format::Any : Format::ChannelsLast};
-  // Bytes in other layouts are copied in whole rows, which would be wasteful around sparse windows.
-  const auto is_dense = [](const ops::WindowAxis& axis) { return axis.dilation == 1 && axis.stride <= 2 * axis.size; };
-  const bool takes_any = is_stem && is_dense(conv.window.y) && is_dense(conv.window.x);
+  const bool takes_any = takes_any_layout(problem);
+  if (!is_integer_conv(problem)) return {takes_any ? Format::Any : Format::ChannelsLast};
   return takes_any ? Format{.order = Format::RowMajor, .required = false} : Format{Format::ChannelsLast, kQuad};
 }
 

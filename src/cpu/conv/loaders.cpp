@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "cpu/conv/algorithms.hpp"
 #include "cpu/gemm/quads.hpp"
 
 namespace convlite::cpu {
@@ -312,6 +313,14 @@ void copy_window(CopyRows copy, const Geometry& geometry, const float* input, Pi
   }
 }
 
+bool takes_any_layout(const Problem& problem) {
+  const ops::Conv conv = *conv_of(problem.op);
+  if (conv.kind != ops::Conv::Kind::Plain || problem.input(ops::kInput).shape[1] >= kManyChannels) return false;
+  // Bytes in other layouts are copied in whole rows, which would be wasteful around sparse windows.
+  const auto is_dense = [](const ops::WindowAxis& axis) { return axis.dilation == 1 && axis.stride <= 2 * axis.size; };
+  return !is_integer_conv(problem) || (is_dense(conv.window.y) && is_dense(conv.window.x));
+}
+
 std::unique_ptr<Loader> choose_loader(const Problem& problem, const Geometry& geometry, const Routines& simd,
                                       bool in_pairs, int64_t pixels) {
   if (geometry.conv.kind == ops::Conv::Kind::Deformable) return std::make_unique<DeformedWindows>(problem, simd);
@@ -319,7 +328,9 @@ std::unique_ptr<Loader> choose_loader(const Problem& problem, const Geometry& ge
   const bool in_quads = is_integer_conv(problem);
   const CopyRows convert = in_pairs ? simd.pairs.pair_columns : in_quads ? simd.bytes.widen : nullptr;
   const CopyRows copy = convert != nullptr ? convert : simd.copy;
-  if (in_quads && !satisfies(input, {Format::ChannelsLast, kQuad}))
+  // Unless the planner was asked for quads, the input's memory may end inside its last one.
+  const bool may_be_cut_short = input.shape[1] % kQuad != 0 && takes_any_layout(problem);
+  if (in_quads && (may_be_cut_short || !satisfies(input, {Format::ChannelsLast, kQuad})))
     return std::make_unique<BandOfBytes>(geometry, input, simd);
   if (geometry.conv.window.is_pointwise() && satisfies(input, {Format::ChannelsLast})) {
     const int64_t pitch = input.pixel_pitch() / (in_quads ? kQuad : 1);

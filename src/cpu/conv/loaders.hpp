@@ -26,4 +26,7 @@ std::unique_ptr<Loader> choose_loader(const Problem& problem, const Geometry& ge
 /// Writes one output pixel's window as [Kh, Kw, C].
 void copy_window(CopyRows copy, const Geometry& geometry, const float* input, Pixel pixel, float* to);
 
+/// A network's first layer reads its few channels in whatever layout the caller has them.
+bool takes_any_layout(const Problem& problem);
+
 }  // namespace convlite::cpu
