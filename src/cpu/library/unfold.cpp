@@ -18,12 +18,13 @@ void unfold_tap(const Routines& simd, const ops::Window& window, const Image& in
   const Source from{plane + in.offset(0, window.y.source(rows.begin, u), window.x.source(columns.begin, v)),
                     in.row_step * window.y.stride};
   const int64_t step = in.pixel_step * window.x.stride;
-  // Bands of rows are still in the first-level cache when their edges are zeroed.
+  // Bands of rows are still in a near cache when their edges are zeroed. The C library copies long ones best.
+  constexpr int64_t kBandFloats = 16384;
+  const bool stages = streams && width <= Staged::kCapacity;
   Staged staged;
-  const int64_t band = std::max<int64_t>(Staged::kCapacity / width, 1);
+  const int64_t band = std::max<int64_t>((stages ? Staged::kCapacity : kBandFloats) / width, 1);
   for (int64_t row = 0; row < rows.size(); row += band) {
     const Extent whole{std::min(band, rows.size() - row), width};
-    const bool stages = streams && width <= Staged::kCapacity;
     const Sink to = stages ? staged.buffer(whole) : out.from(rows.begin + row);
     if (step == 1 && from.pitch == width) {
       // The C library's copy of a long run writes whole lines without first fetching them.
