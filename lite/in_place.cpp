@@ -16,7 +16,7 @@ void for_each_placed_operand(Program& program, Visit visit) {
   }
 }
 
-bool lie_alike(const Program& program, const Operand& a, const Operand& b) {
+bool can_share(const Program& program, const Operand& a, const Operand& b) {
   const auto is_temporary = [&](const Operand& operand) {
     return operand.buffer >= 0 && program.buffers[operand.buffer].kind == Buffer::Kind::Arena;
   };
@@ -41,7 +41,7 @@ void write_in_place(Program& program, const Overwritable& overwritable) {
     if (!index) continue;
     const Operand& input = step.problem.input(*index);
     const Operand& output = step.problem.output();
-    if (lie_alike(program, input, output) && last_user[input.buffer] == &step && first_user[output.buffer] == &step &&
+    if (can_share(program, input, output) && last_user[input.buffer] == &step && first_user[output.buffer] == &step &&
         std::ranges::count(step.problem.inputs, input.buffer, &Operand::buffer) == 1) {
       joined[output.buffer] = joined[input.buffer];
     }

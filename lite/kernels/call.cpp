@@ -29,9 +29,7 @@ class Clearance {
  public:
   Clearance() = default;
   Clearance(const Layout& argument, const Layout& out, bool in_place)
-      : may_coincide_(in_place && TensorType(argument) == TensorType(out)) {
-    for (int axis = 0; may_coincide_ && axis < out.shape.rank(); ++axis)
-      may_coincide_ = out.shape[axis] == 1 || argument.strides[axis] == out.strides[axis];
+      : may_coincide_(in_place && TensorType(argument) == TensorType(out) && lie_alike(argument, out)) {
     const Layout::Extent read = argument.extent();
     const Layout::Extent written = out.extent();
     if (read.size() > 0 && written.size() > 0) forbidden_ = {written.begin - read.end, written.end - read.begin};
