@@ -14,6 +14,7 @@
 #include "cuda/limits.hpp"
 #include "cuda/runtime/device.hpp"
 #include "cuda/runtime/executor.hpp"
+#include "cuda/runtime/exit.hpp"
 #include "cuda/runtime/probe.hpp"
 #include "graph/passes/passes.hpp"
 
@@ -86,6 +87,7 @@ class CudaBackend final : public Backend {
 }  // namespace
 
 std::vector<int> usable_devices() {
+  const Visit visit;
   int count = 0;
   if (cudaGetDeviceCount(&count) != cudaSuccess) return {};
   std::vector<int> indices;

@@ -2,6 +2,7 @@
 
 #include "cuda/conv/shape.hpp"
 #include "cuda/kernels/fusions.hpp"
+#include "cuda/runtime/exit.hpp"
 #include "ops/contraction.hpp"
 #include "ops/matmul.hpp"
 
@@ -33,6 +34,7 @@ double multiplies_a_cycle(int capability) {
 double slowdown(DType dtype) { return ops::is_byte(dtype) ? 0.5 : is_half(dtype) ? 1 : 6; }
 
 double attribute(cudaDeviceAttr which, const Card& card) {
+  const Visit visit;
   int value = 0;
   check(cudaDeviceGetAttribute(&value, which, card.index), "describe a GPU");
   return value;

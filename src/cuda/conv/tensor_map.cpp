@@ -3,6 +3,7 @@
 #include <array>
 
 #include "cuda/runtime/driver.hpp"
+#include "cuda/runtime/exit.hpp"
 
 namespace convlite::cuda {
 namespace {
@@ -22,6 +23,7 @@ CUtensorMapSwizzle swizzle_of(int row_bytes) {
 }  // namespace
 
 CUtensorMap BoxMap::at(const void* address) const {
+  const Visit visit;
   static auto* const encode = driver_function<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled");
   constexpr std::array<uint32_t, 5> kSteps{1, 1, 1, 1, 1};
   std::array<uint64_t, kSteps.size()> sizes{};
@@ -55,6 +57,7 @@ TensorMap::TensorMap(const Operand& tensor, const ops::Window& window, int grid_
       is_matrix_(window.is_pointwise() && grid_height == shape_[2] && grid_width == shape_[3]) {}
 
 CUtensorMap TensorMap::at(const void* address) const {
+  const Visit visit;
   static auto* const encode = driver_function<decltype(cuTensorMapEncodeIm2col)>("cuTensorMapEncodeIm2col");
   const int row_channels = row_bytes_ / element_bytes_;
   if (is_matrix_) {

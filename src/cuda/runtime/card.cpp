@@ -2,10 +2,13 @@
 
 #include <vector>
 
+#include "cuda/runtime/exit.hpp"
+
 namespace convlite::cuda {
 namespace {
 
 std::vector<Card> describe_cards() {
+  const Visit visit;
   std::vector<Card> cards;
   for (int index = 0; index < card_count(); ++index) {
     cudaDeviceProp properties{};
@@ -13,6 +16,7 @@ std::vector<Card> describe_cards() {
     cards.push_back({index, properties.name, 10 * properties.major + properties.minor, properties.multiProcessorCount,
                      int(properties.sharedMemPerBlockOptin), int(properties.sharedMemPerMultiprocessor)});
   }
+  close_first_at_exit();
   return cards;
 }
 
@@ -25,6 +29,7 @@ void check(cudaError_t status, const char* action) {
 }
 
 int card_count() {
+  const Visit visit;
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status == cudaSuccess) return count;
@@ -42,6 +47,7 @@ const Card& card(int index) {
 }
 
 CardScope::CardScope(int index) {
+  Visit visit;
   int current = 0;
   check(cudaGetDevice(&current), "find the current GPU");
   // Also where it is current already: that binds its context to this thread, which the driver's own calls need.
@@ -49,11 +55,14 @@ CardScope::CardScope(int index) {
   if (current != index) previous_ = current;
   // Planning allocates and waits on a stream of its own, which is harmless while the caller captures a graph.
   cudaThreadExchangeStreamCaptureMode(&capture_mode_);
+  [[maybe_unused]] static const bool once = (close_first_at_exit(), true);  // Now that there is a context.
+  visit.prolong();
 }
 
 CardScope::~CardScope() {
   cudaThreadExchangeStreamCaptureMode(&capture_mode_);
   if (previous_ >= 0) cudaSetDevice(previous_);
+  Visit::end_prolonged();
 }
 
 }  // namespace convlite::cuda

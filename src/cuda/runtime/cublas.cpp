@@ -7,6 +7,8 @@
 #include <map>
 #include <mutex>
 
+#include "cuda/runtime/exit.hpp"
+
 namespace convlite::cuda {
 namespace {
 
@@ -51,12 +53,14 @@ Library& library() {
 }  // namespace
 
 bool has_cublas(int card_index) {
+  const Visit visit;
   Library& blas = library();
   if (!blas.is_whole) return false;
   const std::lock_guard lock(blas.mutex);
   Handle& handle = blas.handles[card_index];
   const CardScope scope(card_index);
   if (handle == nullptr && blas.create(&handle) != 0) handle = nullptr;
+  [[maybe_unused]] static const bool once = (close_first_at_exit(), true);
   return handle != nullptr && blas.set_math(handle, kNoReducedPrecisionSums) == 0;
 }
 
@@ -76,6 +80,7 @@ void multiply_with_cublas(int card_index, const BlasProduct& p, const void* a, c
   succeed(blas.multiply(handle, int(p.a.is_transposed), int(p.b.is_transposed), p.rows, p.columns, p.depth, &one, a,
                         type, p.a.leading, p.a.batch_stride, b, type, p.b.leading, p.b.batch_stride, &zero, c, type,
                         p.c.leading, p.c.batch_stride, p.batches, kSumInFloat32, kDefaultAlgorithm));
+  [[maybe_unused]] static const bool once = (close_first_at_exit(), true);  // The first product sets up more.
 }
 
 }  // namespace convlite::cuda

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "cuda/backend.hpp"
+#include "cuda/runtime/exit.hpp"
 #include "cuda/runtime/memory.hpp"
 
 namespace convlite::cuda {
@@ -58,6 +59,7 @@ class CudaStream final : public KernelStream {
 
   void submit(const KernelCall& call) override {
     // A launch needs nothing of a scope but the card, and the rest is a noticeable part of a tiny call.
+    const Visit visit;
     int current = -1;
     std::optional<CardScope> scope;
     if (cudaGetDevice(&current) != cudaSuccess || current != index_) scope.emplace(index_);

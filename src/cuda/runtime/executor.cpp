@@ -5,6 +5,7 @@
 #include "core/interrupt.hpp"
 #include "cuda/capture.hpp"
 #include "cuda/runtime/launch.hpp"
+#include "cuda/runtime/memory.hpp"
 
 namespace convlite::cuda {
 namespace {
@@ -142,6 +143,11 @@ class GraphExecutor final : public Executor {
  public:
   GraphExecutor(const Program& program, const Card& card, bool overlap)
       : bindings_(program), step_count_(int(program.steps.size())), card_(card), overlap_(overlap) {}
+  GraphExecutor(const GraphExecutor&) = delete;
+  GraphExecutor& operator=(const GraphExecutor&) = delete;
+  ~GraphExecutor() override {
+    release_on(card_.index, [chain = chain_.release()] { delete chain; });
+  }
 
   void run(Stream& stream, void* arena, std::span<void* const> externals) override {
     const CardScope scope(card_.index);
