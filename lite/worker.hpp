@@ -5,13 +5,15 @@
 #include <functional>
 #include <memory>
 
+#include "core/process.hpp"
+
 namespace convlite {
 
-/// The thread starts with the first job, and again in the child of a `fork`. Jobs must not throw. A job may use the
-/// worker, and even destroy it.
+/// It takes a thread with the first job, and again in the child of a `fork`, and leaves it to a later worker. Jobs must
+/// not throw. A job may use the worker, and even destroy it.
 class Worker {
  public:
-  Worker();
+  Worker() = default;
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   /// Finishes the jobs first.
@@ -27,6 +29,12 @@ class Worker {
 
  private:
   struct Queue;
+  class Spares;
+
+  /// Null unless it has a thread in this process.
+  std::shared_ptr<Queue> live_queue() const;
+
+  mutable Mutex mutex_;  // One thread may drain while another posts the first job.
   std::shared_ptr<Queue> queue_;
 };
 
