@@ -34,6 +34,8 @@ std::string failure_of(Call call) {
 
 }  // namespace convlite::faults
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it names a class
 #define CONVLITE_ON_EACH_DEVICE(Suite) \
   class Suite : public OnDevice {};    \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values<cvl_device>(CVL_DEVICE_CPU, CVL_DEVICE_CUDA), device_label)
+// NOLINTEND(bugprone-macro-parentheses)
