@@ -42,9 +42,14 @@ struct Schedule {
 double estimate_microseconds(const Schedule& s, const ConvShape& shape, const Card& card) {
   // Large clusters do not fill every group of multiprocessors.
   const int slots = (s.split > 2 ? card.multiprocessors * 10 / 11 : card.multiprocessors) / s.split;
-  const double block = shape.planes() == 2 ? 0.4 + 0.3 * s.panels : 0.65 + 0.1 * s.panels;
-  const double exchange = s.parts() > 1 ? 0.8 + (s.split > 1 ? 0.6 : 0.2) * s.panels : 0;
-  return double(ceil_div(s.tiles, slots)) * (2 + s.part_blocks * block + 0.2 * s.panels + exchange);
+  const double panel = shape.planes() == 2 ? 0.33 : 0.15;
+  // Every tile gathers its pixels, and the last of a group may have fewer panels.
+  const double turns = double(ceil_div(s.tiles, slots));
+  const double mean_panels =
+      double(ceil_div(shape.filters, kPanelFilters)) / ceil_div(shape.filters, s.panels * kPanelFilters);
+  const double panels = (s.panels + (turns - 1) * mean_panels) / turns;
+  const double exchange = s.split > 1 ? 1 + panels * s.halves : s.halves > 1 ? 0.3 * panels : 0;
+  return turns * (2 + s.part_blocks * (0.8 + panel * panels) + 0.3 * panels + exchange);
 }
 
 /// The fastest first.
@@ -92,7 +97,7 @@ Sampling describe_sampling(const Problem& problem, const ConvShape& shape) {
           .channels = shape.channels,
           .slice_bits = std::countr_zero(unsigned(slices)),
           .table_taps = std::min(kTableEntries / slices, shape.taps()),
-          .table_blocks = Divisor(shape.taps() * (slices == 1 ? run / shape.row_channels() : 1))};
+          .shared_chunks = Divisor(slices == 1 ? run / shape.row_channels() : 1)};
 }
 
 bool accepts(const Problem& problem) {
@@ -131,7 +136,12 @@ Launch prepare(const Problem& problem, Workshop& workshop) {
                          .tiles = int(s.tiles),
                          .tile_step = clusters};
 
-  const auto kernel = visit_float(shape.dtype, []<class T>(T) { return convolve_kernel<T>; });
+  const auto kernel = visit_float(shape.dtype, [&]<class T>(T) {
+    // The widest tile of floats is short of registers, which the others need not pay for.
+    constexpr int kMost = most_panels(sizeof(T));
+    constexpr int kFewer = sizeof(T) == 4 ? kMost - 1 : kMost;
+    return s.panels > kFewer ? convolve_kernel<T, kMost> : convolve_kernel<T, kFewer>;
+  });
   allow_shared_memory_beside_cache(reinterpret_cast<const void*>(kernel), workshop.place);
   const LaunchShape size{unsigned(clusters * s.split), kThreads, kRings + kRingBytes, s.split};
   const auto run = [=](const Call& call) {

@@ -50,10 +50,11 @@ struct Sampling {
   int channels;    ///< Of one group.
   int slice_bits;  ///< A chunk has 2 to this power *slices*, each with offsets of its own.
   int table_taps;
-  Divisor table_blocks;  ///< Those that one table serves if it covers the window, and otherwise those of a chunk.
+  Divisor shared_chunks;  ///< So many in a row have the same offsets.
 };
 
-template <class T>
+/// `kEarly` of a lane's four vectors are loaded a block ahead.
+template <class T, int kEarly>
 class Gatherer {
  public:
   using Fragments = uint32_t[kRowSteps][4];
@@ -62,24 +63,16 @@ class Gatherer {
   __device__ Gatherer(const Sampling& p, uint32_t table, int pixel, int first_channel)
       : p_(p), table_(table), pixel_(pixel), first_channel_(first_channel) {}
 
-  /// Moves on to a block. Unless it `exists`, it is all zeros.
-  __device__ __forceinline__ void locate(int block, bool exists) {
-    int chunk = block;
-    const int tap = p_.taps.peel(chunk);
-    if (exists && block >= table_end_) fill_table(block, chunk, tap);
-    const int vector = int(threadIdx.x % kRowVectors);
-    const int entry = (((exists ? tap - table_tap_ : 0) * kRowVectors + vector) << p_.slice_bits) / kRowVectors;
-    samples_ = table_ + entry * kEntryBytes + threadIdx.x % 32 / kRowVectors * 2 * sizeof(BilinearSample);
-    channel_ = exists ? (chunk * kRowVectors + vector) * kVectorLanes<T> : p_.channels;
+  /// Starts the loads of a block, which from `end` on is all zeros. Blocks must come in order.
+  __device__ __forceinline__ void fetch(int block, int end) {
+    samples_ += kEntryBytes << p_.slice_bits;
+    if (block >= run_end_) [[unlikely]]
+      start_run(block, end);
+    load<0, kEarly>();
   }
 
-  __device__ __forceinline__ void fetch() {
-    const T* const first = static_cast<const T*>(p_.input) + (first_channel_ + channel_);
-#pragma unroll
-    for (int i = 0; i < 4; ++i) vectors_[i].load(sample(i), first, p_.pitch_bytes, channel_ < p_.channels);
-  }
-
-  __device__ __forceinline__ void blend(Fragments& fragments) const {
+  __device__ __forceinline__ void blend(Fragments& fragments) {
+    load<kEarly, 4>();
     const bool is_odd = (threadIdx.x & 4) != 0;
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
@@ -95,16 +88,36 @@ class Gatherer {
   }
 
  private:
+  template <int kFirst, int kEnd>
+  __device__ __forceinline__ void load() {
+    const T* const first = static_cast<const T*>(p_.input) + (first_channel_ + channel_);
+#pragma unroll
+    for (int i = kFirst; i < kEnd; ++i) vectors_[i].load(sample(i), first, p_.pitch_bytes, channel_ < p_.channels);
+  }
+
   /// This lane's rows are two neighbours, and the two that lie eight further on.
   __device__ uint32_t sample(int i) const { return samples_ + (i / 2 * 8 + i % 2) * sizeof(BilinearSample); }
 
-  /// The table is [tap][slice][row], and each half of the warp makes every other entry.
-  __device__ __forceinline__ void fill_table(int block, int chunk, int tap) {
-    constexpr int kRounds = ceil_div(kTableEntries, 2);
+  /// The blocks of a run have the same channels, and consecutive taps of the table.
+  __device__ __forceinline__ void start_run(int block, int end) {
+    int chunk = block;
+    const int tap = p_.taps.peel(chunk);
     const bool covers_window = p_.table_taps == p_.taps.value;
-    table_tap_ = covers_window ? 0 : tap;
-    const int taps = min(p_.table_taps, p_.taps.value - table_tap_);
-    table_end_ = covers_window ? (p_.table_blocks.quotient(block) + 1) * p_.table_blocks.value : block + taps;
+    const int first_tap = covers_window ? 0 : tap;
+    const int taps = min(p_.table_taps, p_.taps.value - first_tap);
+    const bool has_samples =
+        covers_window && run_end_ > 0 && p_.shared_chunks.quotient(chunk) * p_.shared_chunks.value != chunk;
+    if (block < end && !has_samples) fill_table(chunk, first_tap, taps);
+    const int vector = int(threadIdx.x % kRowVectors);
+    const int entry = (((tap - first_tap) * kRowVectors + vector) << p_.slice_bits) / kRowVectors;
+    samples_ = table_ + entry * kEntryBytes + threadIdx.x % 32 / kRowVectors * 2 * sizeof(BilinearSample);
+    channel_ = block < end ? (chunk * kRowVectors + vector) * kVectorLanes<T> : p_.channels;
+    run_end_ = min(block + first_tap + taps - tap, end);
+  }
+
+  /// The table is [tap][slice][row], and each half of the warp makes every other entry.
+  __device__ __forceinline__ void fill_table(int chunk, int first_tap, int taps) {
+    constexpr int kRounds = ceil_div(kTableEntries, 2);
     const auto entry_of = [&](int round) { return 2 * round + int(threadIdx.x % 32 / kWarpRows); };
     const int last_entry = (taps << p_.slice_bits) - 1;
 
@@ -124,7 +137,7 @@ class Gatherer {
       const int channel =
           (chunk * kRowVectors + (entry * kRowVectors >> p_.slice_bits) % kRowVectors) * kVectorLanes<T>;
       const uint32_t index = from.group_channels.quotient(first_channel_ + min(channel, p_.channels - 1)) * from.taps +
-                             table_tap_ + (entry >> p_.slice_bits);
+                             first_tap + (entry >> p_.slice_bits);
       shifts[round][0] = offsets[2 * index * from.offsets.strides[1]];
       shifts[round][1] = offsets[(2 * index + 1) * from.offsets.strides[1]];
       shifts[round][2] = mask[index * from.mask.strides[1]];
@@ -133,7 +146,7 @@ class Gatherer {
 #pragma unroll
     for (int round = 0; round < kRounds; ++round) {
       if (entry_of(round) > last_entry) continue;
-      int down = table_tap_ + (entry_of(round) >> p_.slice_bits);
+      int down = first_tap + (entry_of(round) >> p_.slice_bits);
       const int across = p_.window_width.peel(down);
       const T(&shift)[3] = shifts[round];
       Deformation::sample(p_.rows, p_.columns, p_.rows.source(at.y, down), p_.columns.source(at.x, across),
@@ -148,8 +161,7 @@ class Gatherer {
   uint32_t table_;
   int pixel_;
   int first_channel_;
-  int table_tap_ = 0;  // Its first.
-  int table_end_ = 0;  // The first block that it does not serve.
+  int run_end_ = 0;
   uint32_t samples_ = 0;
   int channel_ = 0;
   SampledVector<T> vectors_[4];

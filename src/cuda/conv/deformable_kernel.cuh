@@ -21,7 +21,7 @@ inline constexpr int kPlaneBytes = kPanelFilters * kRowBytes;
 inline constexpr int kBandSumBytes = 32 * kBandSums * sizeof(float);
 
 /// As many as there are registers for.
-constexpr int most_panels(int element_bytes) { return 8 / element_bytes; }
+constexpr int most_panels(int element_bytes) { return element_bytes == 4 ? 3 : 4; }
 
 // Shared memory is the barriers, the warps' tables, and the rings. Partial sums take the rings' place in the end.
 inline constexpr int kTables = 1024;
@@ -115,7 +115,7 @@ __device__ void load_panels(const Parameters& p, uint32_t shared, int half) {
   }
 }
 
-template <class T>
+template <class T, int kPanels>
 class Warp {
  public:
   __device__ Warp(const Parameters& p, char* memory, uint32_t shared, int number)
@@ -139,10 +139,11 @@ class Warp {
   }
 
  private:
-  static constexpr int kPanels = most_panels(sizeof(T));
+  /// A third panel of floats takes one vector's registers.
+  static constexpr int kEarlyVectors = sizeof(T) == 4 && kPanels > 2 ? 3 : 4;
   using PanelSums = float[kPanelBands * kBandSums];
   using Sums = PanelSums[kPanels];
-  using Fragments = typename Gatherer<T>::Fragments;
+  using Fragments = typename Gatherer<T, kEarlyVectors>::Fragments;
 
   __device__ int row_warps() const { return p_.halves == 1 ? kWarps : kWarps / 2; }
   __device__ int own_rows() const { return number_ & (row_warps() - 1); }
@@ -152,9 +153,8 @@ class Warp {
     // Rows past the end repeat the last.
     const int pixel =
         min(tile.first_pixel + own_rows() * kWarpRows + int(threadIdx.x % kWarpRows), p_.destination.pixels - 1);
-    Gatherer<T> gatherer(p_.sampling, table_, pixel, tile.group * p_.sampling.channels);
-    gatherer.locate(share_.first_block, true);
-    gatherer.fetch();
+    Gatherer<T, kEarlyVectors> gatherer(p_.sampling, table_, pixel, tile.group * p_.sampling.channels);
+    gatherer.fetch(share_.first_block, share_.end_block);
     const float* const bias = p_.bias + (share_.first_block == 0 ? tile.first_row : p_.weight_rows);
 #pragma unroll
     for (int panel = 0; panel < kPanels; ++panel) start_sums(sums[panel], bias + panel * kPanelFilters);
@@ -162,8 +162,7 @@ class Warp {
     for (int next = share_.first_block + 1; next <= share_.end_block; ++next) {
       Fragments pixels;
       gatherer.blend(pixels);
-      gatherer.locate(next, next < share_.end_block);
-      gatherer.fetch();
+      gatherer.fetch(next, share_.end_block);
       [[maybe_unused]] Fragments trailing;
       if constexpr (sizeof(T) == 4) {
 #pragma unroll
@@ -177,13 +176,13 @@ class Warp {
   }
 
   __device__ __forceinline__ void multiply_panel(PanelSums& sums, const Fragments& pixels, const Fragments& trailing) {
-    const uint32_t weights = ring_.data() >> 4 & 0x3FFFU;
     ring_.await_data();
     if constexpr (sizeof(T) == 4) {
       PanelSums products;
       start_signed_products(products, pixels, trailing, ring_.data(), ring_.data() + kPlaneBytes);
       add_finished_products(sums, products);
     } else {
+      const uint32_t weights = ring_.data() >> 4 & 0x3FFFU;
       ptx::pin(sums);
       ptx::begin_products();
 #pragma unroll
@@ -275,7 +274,7 @@ class Warp {
 
 #endif
 
-template <class T>
+template <class T, int kPanels>
 __global__ void __launch_bounds__(kThreads, 1) convolve_kernel(const __grid_constant__ Parameters p) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   extern __shared__ __align__(1024) char memory[];
@@ -289,7 +288,7 @@ __global__ void __launch_bounds__(kThreads, 1) convolve_kernel(const __grid_cons
   __syncthreads();
   if (warp < kWarps) {
     ptx::take_registers<240>();
-    Warp<T>(p, memory, shared, warp).compute_tiles();
+    Warp<T, kPanels>(p, memory, shared, warp).compute_tiles();
   } else {
     ptx::give_up_registers<24>();
     if (warp - kWarps < p.halves && ptx::elect_one()) load_panels<T>(p, shared, warp - kWarps);

@@ -12,8 +12,6 @@ namespace {
 
 constexpr int kBandVectors = kBandChannels * kRowBytes / 16;
 
-constexpr bool is_in_rows(FilterOrder order) { return order == FilterOrder::Rows || order == FilterOrder::Fragments; }
-
 struct Source {
   StridedFloats weight;
   StridedFloats scale;
@@ -107,19 +105,37 @@ __device__ uint4 row_vector(const Packing& p, int64_t index) {
   int chunk = depth < p.main_depth ? depth : depth - p.main_depth;
   const int tap = source.taps.peel(chunk);
   float v[kLanes];
-  if (sizeof(T) > 1 && p.order == FilterOrder::Fragments) {
-    constexpr int kWordLanes = kLanes / 4;
-    source.read<kLanes, kWordLanes>(p.filter_in_column(row),
-                                    (chunk * 8 + piece / 4 * 4) * kLanes + piece % 4 * kWordLanes, tap, v);
-    for (float& value : v) value = plane == 0 ? value : ptx::round_to_tf32(trailing_part(value));
-    return pack_weights<T>(v);
-  }
   source.read(p.filter_in_column(row), (chunk * 8 + piece) * kLanes, tap, v);
   for (int i = 0; i < kLanes; ++i) {
     if (kPlanes == 2)
       v[i] = plane == 0 ? ptx::round_to_tf32(v[i]) : ptx::round_to_tf32(v[i] - ptx::round_to_tf32(v[i]));
   }
   return pack_weights<T>(v);
+}
+
+/// `index` counts the vectors of one plane, and this stores them all.
+template <class T>
+__device__ void store_fragments(const Packing& p, int64_t index) {
+  constexpr int kLanes = kVectorLanes<T>;
+  constexpr int kWordLanes = kLanes / 4;
+  const int line = int(index % kBandVectors) / 8;
+  const int piece = int(index % 8) ^ (line % 8);
+  int depth = int(index / kBandVectors);
+  const int row = p.bands.peel(depth) * kBandChannels + line;
+  if (depth >= p.main_depth) return;
+  int chunk = depth;
+  const int tap = p.main.taps.peel(chunk);
+  float v[kLanes];
+  p.main.read<kLanes, kWordLanes>(p.filter_in_column(row),
+                                  (chunk * 8 + piece / 4 * 4) * kLanes + piece % 4 * kWordLanes, tap, v);
+  if constexpr (sizeof(T) == 4) {
+    const int64_t plane_vectors = int64_t(p.bands.value) * kBandVectors;
+    index += depth * plane_vectors;
+    float trailing[kLanes];
+    for (int i = 0; i < kLanes; ++i) trailing[i] = ptx::round_to_tf32(trailing_part(v[i]));
+    p.target[index + plane_vectors] = pack<T>(trailing);
+  }
+  p.target[index] = pack_weights<T>(v);
 }
 
 template <class T>
@@ -150,7 +166,7 @@ __global__ void pack_filters(const __grid_constant__ Packing p) {
   ptx::join_chain();
   // Where filters lie side by side, as a transposed convolution's do, a warp takes two vectors of each of sixteen.
   const unsigned thread = threadIdx.x;
-  const bool runs_across = is_in_rows(p.order) && p.main.weight.strides[0] < p.main.weight.strides[1];
+  const bool runs_across = p.order == FilterOrder::Rows && p.main.weight.strides[0] < p.main.weight.strides[1];
   const unsigned line = thread / 2 % kBandChannels;
   const unsigned piece = thread / (2 * kBandChannels) * 2 + thread % 2;
   const int64_t index = int64_t(blockIdx.x) * kBandVectors + (runs_across ? line * 8 + (piece ^ line % 8) : thread);
@@ -159,8 +175,9 @@ __global__ void pack_filters(const __grid_constant__ Packing p) {
     reinterpret_cast<float*>(p.target + p.vectors)[index] =
         filter >= 0 && p.bias.data != nullptr ? p.bias.at(filter) : 0;
   }
+  if (p.order == FilterOrder::Fragments) return store_fragments<T>(p, index);
   if (index >= p.vectors) return;
-  p.target[index] = is_in_rows(p.order)            ? row_vector<T>(p, index)
+  p.target[index] = p.order == FilterOrder::Rows   ? row_vector<T>(p, index)
                     : p.order == FilterOrder::Stem ? stem_vector<T>(p, index)
                                                    : depthwise_vector(p, index);
 }
@@ -171,7 +188,8 @@ int padded_rows(const ConvShape& shape, FilterOrder order) {
 }
 
 int64_t bytes_per_filter(const ConvShape& shape, FilterOrder order) {
-  if (is_in_rows(order)) return int64_t(shape.depth()) * shape.planes() * kRowBytes;
+  if (order == FilterOrder::Rows || order == FilterOrder::Fragments)
+    return int64_t(shape.depth()) * shape.planes() * kRowBytes;
   return order == FilterOrder::Stem ? stem_steps(shape) * kStepBytes : shape.taps() * sizeof(float);
 }
 
@@ -242,7 +260,8 @@ void Filters::pack(void* const* inputs, void* target, Stream& stream) const {
       .stem_channels = stem_channels(shape_),
       .vectors = weight_bytes_ / 16,
       .target = static_cast<uint4*>(target)};
-  const auto blocks = unsigned(ceil_div(std::max<int64_t>(packing.vectors, rows_ + kWidestTile), kBandVectors));
+  const int64_t threads = packing.vectors / (order_ == FilterOrder::Fragments ? shape_.planes() : 1);
+  const auto blocks = unsigned(ceil_div(std::max<int64_t>(threads, rows_ + kWidestTile), kBandVectors));
   visit_operand(shape_.dtype,
                 [&](auto zero) { launch(stream, pack_filters<decltype(zero)>, {blocks, kBandVectors}, packing); });
 }
