@@ -160,8 +160,7 @@ Launch prepare(const Problem& problem, Workshop& workshop) {
   const auto join = visit_float(dtype, []<class T>(T) { return join_kernel<T>; });
   allow_shared_memory(reinterpret_cast<const void*>(multiply), workshop.place);
   const LaunchShape size{unsigned(fixed->tiles.value * s.parts),
-                         unsigned(s.warpgroups() * kWarpgroupThreads + kWarpSize),
-                         kBarrierBytes + s.stages * s.stage_bytes()};
+                         unsigned(s.warpgroups() * kWarpgroupThreads + kWarpSize), s.shared_bytes()};
   const auto run = [=](const Call& call) {
     Parameters p = *fixed;
     p.pictures = pictures.provide(call, Op::kPictures);

@@ -43,6 +43,10 @@ std::vector<int> even_pieces(int length, int most) {
   return sizes;
 }
 
+/// The barriers, and room after the last stage: compute-sanitizer takes a step's panels to lie end to end, though those
+/// of taps overlap.
+int fixed_bytes(const FilterSchedule& s) { return kBarrierBytes + s.panels * kStepPositions * kRowBytes; }
+
 /// Fills in what follows from the strips and the box.
 bool lay_out(FilterSchedule& s, const GradientShape& shape, const Card& card) {
   const int tap_panels = shape.panels_are_taps() ? s.panels : 1;
@@ -56,7 +60,7 @@ bool lay_out(FilterSchedule& s, const GradientShape& shape, const Card& card) {
   s.picture_columns = shape.x.reach(s.box_steps * s.step_columns(), tap_panels);
   s.picture_rows = shape.y.reach(s.box_rows, s.strips.tap_rows);
   if (std::max(s.picture_columns, s.picture_rows) > kLongestBoxSide) return false;
-  s.stages = std::min((card.shared_bytes_per_block - kBarrierBytes) / s.stage_bytes(), kMostStages);
+  s.stages = std::min((card.shared_bytes_per_block - fixed_bytes(s)) / s.stage_bytes(), kMostStages);
   return s.stages >= kFewestStages;
 }
 
@@ -146,6 +150,7 @@ std::optional<GradientShape> GradientShape::of(const Problem& problem) {
 
 int FilterSchedule::gradient_box_bytes() const { return box_rows * box_steps * kStepPositions * kRowBytes; }
 int FilterSchedule::picture_box_bytes() const { return picture_rows * picture_columns * box_images * kRowBytes; }
+int FilterSchedule::shared_bytes() const { return fixed_bytes(*this) + stages * stage_bytes(); }
 int FilterSchedule::picture_box_pitch() const { return round_up(picture_box_bytes(), kSwizzleBytes); }
 
 std::string to_string(const FilterSchedule& s) {

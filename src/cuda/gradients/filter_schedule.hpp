@@ -88,6 +88,7 @@ struct FilterSchedule {
   /// From one box of x to the next.
   int picture_box_pitch() const;
   int stage_bytes() const { return strips.filters * gradient_box_bytes() + picture_boxes * picture_box_pitch(); }
+  int shared_bytes() const;
 };
 
 std::string to_string(const FilterSchedule& schedule);
