@@ -14,8 +14,6 @@ struct RingLayout {
   /// Where both sides use ordinary accesses, every lane arrives for its own, and not one for its warp. Only that order
   /// is one that compute-sanitizer can follow.
   bool counts_lanes = false;
-
-  constexpr int warp_arrivals() const { return counts_lanes ? 32 : 1; }
 };
 inline constexpr int kBarrierPairBytes = 16;
 
@@ -29,6 +27,7 @@ class Ring {
     ptx::init_barrier(pair + 8, readers);
   }
 
+  __device__ int stage() const { return stage_; }
   __device__ uint32_t data() const { return shared_ + layout_.data + stage_ * layout_.stage_bytes; }
 
   /// For the loader: waits until the stage is free, and returns the barrier on which its `bytes` must arrive.
@@ -40,11 +39,10 @@ class Ring {
 
   __device__ void await_room() const { ptx::await_phase(full() + 8, parity_ ^ 1); }
 
-  /// For a warp that has filled its part of the stage by ordinary stores.
-  __device__ void publish() const {
-    ptx::publish_shared();
-    __syncwarp();
-    ptx::arrive_if(arrives(), full());
+  /// For each thread that fills its part of the stage by ordinary stores and `copy_async`.
+  __device__ void publish_copies() const {
+    ptx::expect_own_copies(full());
+    ptx::arrive_if(true, full());
   }
 
   __device__ void await_data() const { ptx::await_phase(full(), parity_); }

@@ -1,7 +1,7 @@
 // Plans `MatMul` and `Contract` in the float types.
 #include "ops/matmul.hpp"
 
-#include "cuda/kernels/matmul_kernel.cuh"
+#include "cuda/kernels/matmul_warpgroups.cuh"
 #include "cuda/kernels/table.hpp"
 #include "cuda/runtime/probe.hpp"
 
@@ -113,13 +113,13 @@ struct Schedule {
   void (*kernel)(Parameters);
   int part_depth;
   int parts;
-  int shared_bytes;
+  LaunchShape size;
   double cycles;
 };
 
-/// Roughly, on an H100.
+/// Roughly, on an H100. `fullness` is the mean depth of a ragged product's sums, as a share of the longest.
 template <class Block>
-double estimate_cycles(const Parameters& p, const Schedule& s, int multiprocessors) {
+double estimate_cycles(const Parameters& p, double fullness, const Schedule& s, int multiprocessors) {
   using T = typename Block::Element;
   constexpr double kLoadedBytes = 26;  // In a multiprocessor's cycle.
   constexpr double kStage = sizeof(T) == 4 ? 420 : 250;
@@ -135,59 +135,108 @@ double estimate_cycles(const Parameters& p, const Schedule& s, int multiprocesso
   const auto turns = double(ceil_div(tile_count(p, s.tiling) * s.parts, multiprocessors));
   const double waits = (int(!p.left.vectors) + int(!p.right.vectors)) * kScalarStage * stages;
   const double sums = double(p.batches.count) * p.left.count * p.right.count * s.parts * sizeof(float);
-  return std::max(turns, kFewestTurns) * (kBlock + stages * stage) + std::ceil(turns / Block::kResidentBlocks) * waits +
-         (s.parts > 1 ? kJoin + sums / kJoinedBytes : 0);
+  return std::max(turns * (sizeof(T) == 4 ? fullness : 1), kFewestTurns) * (kBlock + stages * stage) +
+         std::ceil(turns / Block::kResidentBlocks) * waits + (s.parts > 1 ? kJoin + sums / kJoinedBytes : 0);
 }
 
-/// Adds a tile with the whole depth in one block, and with parts enough for each number of blocks that a
-/// multiprocessor holds.
-template <class Block>
-void add_schedules(std::vector<Schedule>& schedules, const Parameters& p, Place place) {
-  const auto* kernel = reinterpret_cast<const void*>(product_kernel<Block>);
-  const int steps = std::max(ceil_div(p.depth, Block::kDepth), 1);
-  const int multiprocessors = card(place.index).multiprocessors;
-  const int64_t tiles = tile_count(p, Block::kTiling);
-  int most_blocks = 0;
-  if (steps > 2 && tiles < 2 * multiprocessors) {
-    allow_shared_memory(kernel, place);
-    most_blocks = multiprocessors * resident_blocks(kernel, Block::kThreads, Block::Shared::bytes(steps), place);
-  }
-  int previous = 0;
-  for (int blocks = 0; blocks <= most_blocks; blocks += multiprocessors) {
-    const int part_steps = ceil_div(steps, int(std::clamp<int64_t>(blocks / tiles, 1, steps)));
-    if (std::exchange(previous, part_steps) == part_steps) continue;
-    Schedule& s = schedules.emplace_back(Schedule{Block::kTiling, product_kernel<Block>, part_steps * Block::kDepth,
-                                                  ceil_div(steps, part_steps), Block::Shared::bytes(part_steps), 0});
-    s.cycles = estimate_cycles<Block>(p, s, multiprocessors);
-  }
+/// Where a multiprocessor has room for more than its share of the blocks, those that start beside the kernel before
+/// crowd onto a few. So they ask for enough shared memory to keep the others out.
+int spreading_bytes(int64_t blocks, const Card& card) {
+  const int64_t share = ceil_div(blocks, card.multiprocessors);
+  return share > 1 ? int(card.shared_bytes_per_multiprocessor / (share + 1)) : 0;
 }
 
-/// The fastest first.
+class Schedules {
+ public:
+  Schedules(const Parameters& p, double fullness, Place place) : p_(p), fullness_(fullness), place_(place) {}
+
+  template <class T, Tiling kTiling>
+  void add_warps() {
+    using Block = WarpTile<T, kTiling>;
+    const auto* kernel = reinterpret_cast<const void*>(product_kernel<Block>);
+    const auto residents = [&] {
+      allow_shared_memory(kernel, place_);
+      return resident_blocks(kernel, Block::kThreads, Block::Shared::bytes(steps<Block>()), place_);
+    };
+    add<Block>(product_kernel<Block>, residents, [](int64_t works, int part_steps) {
+      return LaunchShape{unsigned(works), Block::kThreads, Block::Shared::bytes(part_steps)};
+    });
+  }
+
+  template <int kRows, int kColumns>
+  void add_warpgroups() {
+    using Block = WarpgroupTile<kRows, kColumns>;
+    // Longer sums hide a block's start, and gain more from the card's own dealing out of the blocks.
+    constexpr int kMostStepsInTurn = 4;
+    const int slots = Block::kResidentBlocks * card(place_.index).multiprocessors;
+    add<Block>(
+        warpgroups_kernel<Block>, [] { return Block::kResidentBlocks; },
+        [&](int64_t works, int part_steps) {
+          const int64_t blocks = part_steps <= kMostStepsInTurn ? std::min<int64_t>(works, slots) : works;
+          return LaunchShape{unsigned(blocks), 2 * Block::kThreads, int(sizeof(typename Block::Shared))};
+        });
+  }
+
+  std::vector<Schedule> fastest_first() {
+    std::ranges::stable_sort(all_, {}, &Schedule::cycles);
+    return all_;
+  }
+
+ private:
+  template <class Block>
+  int steps() const {
+    return std::max(ceil_div(p_.depth, Block::kDepth), 1);
+  }
+
+  /// With the whole depth in one part, and with parts enough for each number of blocks that a multiprocessor holds.
+  template <class Block, class Residents, class Size>
+  void add(void (*kernel)(Parameters), Residents residents, Size size_for) {
+    const Card& own = card(place_.index);
+    const int whole = steps<Block>();
+    const int64_t tiles = tile_count(p_, Block::kTiling);
+    const int most_blocks = whole > 2 && tiles < 2 * own.multiprocessors ? own.multiprocessors * residents() : 0;
+    int previous = 0;
+    for (int blocks = 0; blocks <= most_blocks; blocks += own.multiprocessors) {
+      const int part_steps = ceil_div(whole, int(std::clamp<int64_t>(blocks / tiles, 1, whole)));
+      if (std::exchange(previous, part_steps) == part_steps) continue;
+      const int parts = ceil_div(whole, part_steps);
+      Schedule s{Block::kTiling, kernel, part_steps * Block::kDepth, parts, size_for(tiles * parts, part_steps), 0};
+      s.size.shared_bytes = std::max(s.size.shared_bytes, spreading_bytes(tiles * parts, own));
+      s.cycles = estimate_cycles<Block>(p_, fullness_, s, own.multiprocessors);
+      all_.push_back(s);
+    }
+  }
+
+  const Parameters& p_;
+  double fullness_;
+  Place place_;
+  std::vector<Schedule> all_;
+};
+
 template <class T>
-std::vector<Schedule> schedules_for(const Parameters& p, Place place) {
-  std::vector<Schedule> schedules;
-  add_schedules<WarpTile<T, Tiling{64, 64, 2}>>(schedules, p, place);
-  add_schedules<WarpTile<T, Tiling{32, 64, 2}>>(schedules, p, place);
-  add_schedules<WarpTile<T, Tiling{16, 128, 4}>>(schedules, p, place);
-  add_schedules<WarpTile<T, Tiling{128, 16, 1}>>(schedules, p, place);
+std::vector<Schedule> schedules_for(const Parameters& p, double fullness, Place place) {
+  Schedules schedules(p, fullness, place);
+  schedules.add_warps<T, Tiling{64, 64, 2}>();
+  schedules.add_warps<T, Tiling{32, 64, 2}>();
+  schedules.add_warps<T, Tiling{16, 128, 4}>();
+  schedules.add_warps<T, Tiling{128, 16, 1}>();
   if constexpr (sizeof(T) == 2) {
-    add_schedules<WarpTile<T, Tiling{128, 32, 1}>>(schedules, p, place);
-    add_schedules<WarpTile<T, Tiling{128, 128, 4, 256, 64}>>(schedules, p, place);
+    schedules.add_warps<T, Tiling{128, 32, 1}>();
+    schedules.add_warps<T, Tiling{128, 128, 4, 256, 64}>();
   } else if (usable_capability(card(place.index)) == kHopper) {
-    add_schedules<WarpgroupTile<64, 64>>(schedules, p, place);
-    add_schedules<WarpgroupTile<32, 64>>(schedules, p, place);
-    add_schedules<WarpgroupTile<64, 32>>(schedules, p, place);
+    schedules.add_warpgroups<64, 64>();
+    schedules.add_warpgroups<32, 64>();
+    schedules.add_warpgroups<64, 32>();
   }
-  std::ranges::stable_sort(schedules, {}, &Schedule::cycles);
-  return schedules;
+  return schedules.fastest_first();
 }
 
 /// `boxes` is on the device, and absent unless the product is ragged.
 template <class T>
-Launch prepare_product(const Product& product, const Tensor& boxes, Workshop& workshop) {
+Launch prepare_product(const Product& product, const Tensor& boxes, double fullness, Workshop& workshop) {
   Parameters prepared = product.parameters();
   if (boxes) prepared.box_count = Divisor(boxes.shape[0]);
-  const std::vector<Schedule> schedules = schedules_for<T>(prepared, workshop.place);
+  const std::vector<Schedule> schedules = schedules_for<T>(prepared, fullness, workshop.place);
   const Schedule chosen = schedules[workshop.choose(schedules.size())];
   const Tiling& tiling = chosen.tiling;
   allow_shared_memory(reinterpret_cast<const void*>(chosen.kernel), workshop.place);
@@ -198,7 +247,8 @@ Launch prepare_product(const Product& product, const Tensor& boxes, Workshop& wo
   prepared.partial_pitch = round_up(prepared.right.count, kVectorLanes<T>);
   prepared.column_tiles = Divisor(ceil_div(prepared.right.count, tiling.columns));
   prepared.row_tiles = Divisor(ceil_div(prepared.left.count, tiling.rows));
-  const LaunchShape shape{{unsigned(tiles), unsigned(prepared.parts)}, unsigned(tiling.threads), chosen.shared_bytes};
+  prepared.tiles = Divisor(tiles);
+  prepared.works = int(tiles * chosen.parts);
   const int64_t part_elements = prepared.batches.count * prepared.left.count * prepared.partial_pitch;
 
   const auto run = [=, left = product.left_input(), right = product.right_input()](const Call& call) {
@@ -211,7 +261,7 @@ Launch prepare_product(const Product& product, const Tensor& boxes, Workshop& wo
     p.residual = call.input(ops::kResidual);
     p.result = call.output();
     p.partial = static_cast<float*>(call.scratch);
-    launch(call.stream, chosen.kernel, shape, p);
+    launch(call.stream, chosen.kernel, chosen.size, p);
     if (p.parts == 1) return;
     p.column_tiles = Divisor(p.partial_pitch / kVectorLanes<T>);
     p.row_tiles = Divisor(p.left.count);
@@ -222,7 +272,7 @@ Launch prepare_product(const Product& product, const Tensor& boxes, Workshop& wo
   };
   return {run, prepared.parts == 1 ? 0 : prepared.parts * part_elements * sizeof(float),
           text(tiling.rows, "x", tiling.columns, ", ", tiling.stages, " stages, ", prepared.parts, " parts, ",
-               loads(prepared.left), " by ", loads(prepared.right))};
+               chosen.size.grid.x, " blocks, ", loads(prepared.left), " by ", loads(prepared.right))};
 }
 
 }  // namespace
@@ -235,8 +285,12 @@ Launch prepare_ragged_product(const Problem& contraction, const Raggedness& ragg
     if (product.transposed) std::swap(box.offsets[0], box.offsets[1]);
     return box;
   });
-  return visit_float(contraction.input(0).dtype,
-                     [&]<class T>(T) { return prepare_product<T>(product, workshop.upload(boxes), workshop); });
+  double fullness = 0;
+  for (const Raggedness::Box& box : raggedness.boxes) fullness += box.depth;
+  fullness /= std::max(double(product.depth.shape.count()) * double(raggedness.boxes.size()), 1.0);
+  return visit_float(contraction.input(0).dtype, [&]<class T>(T) {
+    return prepare_product<T>(product, workshop.upload(boxes), fullness, workshop);
+  });
 }
 
 const Kernel kMatMulKernel{
@@ -253,7 +307,7 @@ const Kernel kMatMulKernel{
     .prepare =
         [](const Problem& problem, Workshop& workshop) {
           return visit_float(problem.input(0).dtype,
-                             [&]<class T>(T) { return prepare_product<T>(Product(problem), {}, workshop); });
+                             [&]<class T>(T) { return prepare_product<T>(Product(problem), {}, 1, workshop); });
         },
 };
 

@@ -64,7 +64,7 @@ class Panel {
         data_(static_cast<const char*>(factor.data) + batch_offset * int64_t(sizeof(T))),
         offsets_(offsets),
         count_(factor.count - first) {
-    if (const int i = int(threadIdx.x); i < kSide)
+    if (const int i = int(loader()); i < kSide)
       offsets.side[i] = i < count_ ? factor.side.offset(first + i) * int64_t(sizeof(T)) : 0;
   }
 
@@ -80,7 +80,7 @@ class Panel {
   /// Sixteen positions of the side by 32 bytes of depth, in quarters. `mma` wants the left factor's quarters to run
   /// along the side first, and the right factor's along the depth.
   template <bool kAlongDepth, bool kIsLeft>
-  __device__ void read(const T* stage, int side, int depth, uint32_t (&fragment)[4]) const {
+  __device__ static void read(const T* stage, int side, int depth, uint32_t (&fragment)[4]) {
     const auto element = [&](unsigned quarter, unsigned line, unsigned inner) {
       const unsigned own_side = side + (kIsLeft ? quarter % 2 : quarter / 2) * 8;
       const unsigned own_depth = depth + (kIsLeft ? quarter / 2 : quarter % 2) * kLanes;
@@ -101,7 +101,7 @@ class Panel {
 
   /// Four floats of one position of the side, from `depth` on.
   template <bool kAlongDepth>
-  __device__ void read_run(const T* stage, int side, int depth, uint32_t (&run)[4]) const {
+  __device__ static void read_run(const T* stage, int side, int depth, uint32_t (&run)[4]) {
     if constexpr (kAlongDepth) {
       const auto vector = Lanes<float>::load(stage + Layout<true>::position(side, depth));
 #pragma unroll
@@ -116,6 +116,9 @@ class Panel {
   static constexpr int kLanes = kVectorLanes<T>;
   static_assert(kSide <= kThreads);
 
+  /// The threads that load may follow as many that multiply.
+  __device__ static unsigned loader() { return threadIdx.x % kThreads; }
+
   template <bool kAlongDepth>
   using Layout = Lines<T, kAlongDepth ? kDepth : kSide, !kAlongDepth && sizeof(T) == 4>;
 
@@ -129,7 +132,7 @@ class Panel {
     constexpr int kLineThreads = Layout<kAlongDepth>::kVectors;
     constexpr int kStep = kThreads / kLineThreads;
     constexpr int kCount = kElements / kLanes / kThreads;
-    const int first_line = int(threadIdx.x / kLineThreads);
+    const int first_line = int(loader() / kLineThreads);
     const int own = int(threadIdx.x % kLineThreads) * kLanes;
     const char* const source = data_ + inner.offsets[own];
     const auto target = [&](int i) {
@@ -165,7 +168,7 @@ class Panel {
     const int count = own < inner.count ? lines.count : 0;
     const char* const source = data_ + inner.offsets[own];
 #pragma unroll 1
-    for (int first = int(threadIdx.x / kLineThreads); first < kElements / kLineThreads; first += kInFlight * kStep) {
+    for (int first = int(loader() / kLineThreads); first < kElements / kLineThreads; first += kInFlight * kStep) {
       T values[kInFlight];
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {

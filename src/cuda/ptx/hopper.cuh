@@ -34,6 +34,11 @@ __device__ inline void arrive_expecting(uint32_t barrier, int bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
 }
 
+/// The barrier's phase also waits for the `copy_async` that this thread has started.
+__device__ inline void expect_own_copies(uint32_t barrier) {
+  asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
 /// Waits until the phase with this parity is complete.
 __device__ inline void await_phase(uint32_t barrier, uint32_t parity) {
   asm volatile(
