@@ -25,7 +25,7 @@ using Shape = std::vector<int64_t>;
 
 /// What `create` writes to its last argument; null if it fails.
 template <class T, class Create, class... Arguments>
-Handle<T> made(void (*destroy)(T*), Create create, Arguments... arguments) {
+Handle<T> made(void (*destroy)(T*), const Create& create, Arguments... arguments) {
   T* handle = nullptr;
   const bool is_made = succeeds(create(arguments..., &handle));
   expect(is_made == (handle != nullptr), "a handle comes with success, and only then");

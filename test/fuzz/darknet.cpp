@@ -37,8 +37,7 @@ const std::vector<Words>& grammar() {
     std::vector<Words> result;
     for (const char* section : {
              "[net] channels height width letter_box",
-             "[convolutional] filters size stride stride_x stride_y groups dilation pad padding batch_normalize "
-             "activation",
+             "[conv] filters size stride stride_x stride_y groups dilation pad padding batch_normalize activation",
              "[local] filters size stride pad activation",
              "[connected] output batch_normalize activation",
              "[maxpool] size stride stride_x stride_y padding",
@@ -100,6 +99,7 @@ Words sections_of(std::string_view cfg) {
 }
 
 void set_any_key(std::string& text, Choices& choose) {
+  if (text.starts_with("[convolutional]")) text.replace(0, text.find(']'), "[conv");
   const auto heads_it = [&](const Words& section) { return text.starts_with(section[0]); };
   const auto section = std::ranges::find_if(grammar(), heads_it);
   if (section == grammar().end()) return;
@@ -120,7 +120,7 @@ std::string mutate(std::string_view cfg, std::string_view other, Choices& choose
   } else if (choose.one_in(4)) {
     std::string& added =
         *sections.insert(position, grammar()[choose.one_in(3) ? 1 : choose.below(grammar().size())][0]);
-    added += "\n";
+    added += '\n';
     for (int64_t keys = choose.between(1, 4); keys > 0; --keys) set_any_key(added, choose);
   } else if (choose.one_in(8)) {
     // Layers that are fused with their neighbours, or take another algorithm, at a width where that pays.
