@@ -22,7 +22,7 @@ from convlite import ops
 from . import cpu, gpu, results
 from .results import Result, Row
 
-# Batch, channels, side, filters, size and stride. The later half of each are shapes that nothing was tuned to.
+# Batch, channels, side, filters, size and stride. On the CPU, nothing was tuned to the later half of each.
 CONVOLUTIONS = [
     *[(128, 3, 224, 64, 11, 4), (128, 64, 27, 192, 5, 1), (128, 384, 13, 256, 3, 1), (64, 64, 56, 64, 3, 1)],
     *[(32, 256, 28, 512, 1, 1), (32, 128, 56, 128, 3, 2), (64, 512, 7, 512, 3, 1), (16, 48, 90, 96, 3, 1)],
@@ -40,6 +40,15 @@ DEFORMABLE = [
     (4, 128, 40, 128, 3, 1),
     (2, 96, 57, 160, 3, 1),
 ]
+# Nothing was tuned to these on either device.
+UNTUNED = {
+    "convolution": [
+        *[(40, 384, 19, 96, 1, 1), (16, 1024, 16, 512, 1, 1), (48, 64, 38, 128, 1, 1)],
+        *[(20, 80, 33, 112, 5, 1), (56, 224, 12, 288, 3, 1), (12, 64, 72, 96, 3, 2)],
+    ],
+    "local": [(64, 48, 16, 64, 3, 1), (160, 32, 13, 32, 5, 1), (96, 80, 11, 80, 3, 2)],
+    "deformable": [(8, 64, 52, 64, 3, 1), (2, 256, 38, 256, 3, 1), (3, 192, 29, 96, 3, 1), (1, 128, 100, 128, 3, 1)],
+}
 CPU_BATCH_DIVISOR = 16
 
 Way = Callable[[], Any]
@@ -215,7 +224,7 @@ def tiny(random: Random) -> Iterator[Case]:
     yield Case("conv2d", [lambda: ops.conv2d(x, w)], [lambda: F.conv2d(x, w)])
 
 
-def _cases(group: str, random: Random, batch_divisor: int) -> Iterator[Case]:
+def _cases(group: str, random: Random, batch_divisor: int, untuned: bool) -> Iterator[Case]:
     if group == "tiny":
         yield from tiny(random)
     elif group == "memory":
@@ -226,7 +235,7 @@ def _cases(group: str, random: Random, batch_divisor: int) -> Iterator[Case]:
             "local": (local, LOCAL_LAYERS),
             "deformable": (deformable, DEFORMABLE),
         }[group]
-        for batch, *rest in shapes:
+        for batch, *rest in UNTUNED[group] if untuned else shapes:
             yield from make(random, max(batch // batch_divisor, 1), *rest)
 
 
@@ -268,6 +277,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"among {', '.join(groups)}; by default all")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--precision", choices=list(gpu.DTYPES), help="by default fp32 on the CPU, fp16 on the GPU")
+    parser.add_argument("--untuned", action="store_true", help="take other layers, which nothing was tuned to")
     options = parser.parse_args(arguments)
     if not set(options.groups) <= set(groups):
         parser.error(f"the groups are {', '.join(groups)}")
@@ -285,7 +295,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for group in options.groups or groups:
         print(f"\n{group}\n\n{results.table_head(['pytorch'])}", flush=True)
         measured = []
-        for case in _cases(group, random, CPU_BATCH_DIVISOR if on_cpu else 1):
+        for case in _cases(group, random, CPU_BATCH_DIVISOR if on_cpu else 1, options.untuned):
             try:
                 measured.append(_measure(case, precision, on_cpu or group == "tiny"))
                 print(results.table_row(measured[-1], ["pytorch"]), flush=True)
