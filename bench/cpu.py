@@ -90,10 +90,7 @@ def _reference(network: str, path: Path, threads: int, engines: Mapping[str, Run
 
 def _problem(row: Row) -> tuple[Path, NDArray[Any]]:
     path = int8.quantised_file(row.network) if row.precision == "int8" else zoo.onnx_file(row.network)
-    if row.network in trained.TRAINED:
-        (picture,) = trained.trained_feeds(zoo.data_folder(), row.network)[0].values()
-        return path, picture.repeat(row.batch, 0)
-    return path, np.random.default_rng(0).random((row.batch, *zoo.input_shape(path)[1:]), dtype=np.float32)
+    return path, trained.input_for(row.network, path, row.batch)
 
 
 def _turn(run: Run, x: NDArray[Any]) -> list[float]:

@@ -6,10 +6,6 @@ A launch's floor is the largest of its arithmetic's time, its bytes' time and th
 import argparse
 import sys
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 import convlite
 
@@ -30,13 +26,10 @@ def large_steps(steps: Sequence[convlite.Timing]) -> list[convlite.Timing]:
     return sorted((step for step in steps if step.microseconds > LEAST_SHARE * total), key=floors, reverse=True)
 
 
-def _problem(name: str, precision: str | None) -> tuple[convlite.Model, NDArray[Any]]:
+def _profile(name: str, precision: str | None) -> list[convlite.Timing]:
     darknet = zoo.data_folder() / "darknet" / f"{name}.cfg"
-    model = convlite.load(darknet if darknet.exists() else zoo.onnx_file(name), "cuda", precision)
-    if name in trained.TRAINED:
-        (picture,) = trained.trained_feeds(zoo.data_folder(), name)[0].values()
-        return model, picture
-    return model, np.random.default_rng(0).random([size or 1 for size in model.inputs[0].shape or ()], np.float32)
+    path = darknet if darknet.exists() else zoo.onnx_file(name)
+    return convlite.Context(convlite.load(path, "cuda", precision)).profile(trained.input_for(name, path))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -48,8 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     names = options.networks or [*cpu.ROWS, *darknet, *cpu.WIDE_ROWS]
     failed = 0
     for name in names:
-        model, x = _problem(name, options.precision)
-        steps = convlite.Context(model).profile(x)
+        steps = _profile(name, options.precision)
         total, large = sum(step.microseconds for step in steps), large_steps(steps)
         worst = f"its large ones take at most {floors(large[0]):.1f} floors" if large else "none is large"
         print(f"{name}: {total:.0f} µs in {len(steps)} launches; {worst}", flush=True)

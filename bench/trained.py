@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from . import zoo
 from .results import Arrays
 
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)[:, None, None]
@@ -44,6 +45,14 @@ def trained_feeds(data: Path, name: str) -> list[dict[str, NDArray[Any]]]:
     picture, prepare, sizes = TRAINED[name]
     input_name = convlite.describe(data / "onnx" / f"{name}.onnx").inputs[0].name
     return [{input_name: np.ascontiguousarray(prepare(pictures(data / "images" / picture, *size)))} for size in sizes]
+
+
+def input_for(name: str, path: Path, batch: int = 1) -> NDArray[Any]:
+    """A trained model's picture, or for any other network seeded noise."""
+    if name in TRAINED:
+        (picture,) = trained_feeds(zoo.data_folder(), name)[0].values()
+        return picture.repeat(batch, 0)
+    return np.random.default_rng(0).random((batch, *zoo.input_shape(path)[1:]), dtype=np.float32)
 
 
 def by_head(name: str, outputs: Arrays) -> Arrays:
