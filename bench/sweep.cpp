@@ -2,9 +2,9 @@
 //
 //   convlite_sweep DEVICE VARIANTS MODEL:BATCH:PRECISION...
 //
-// For each model it prints the whole run's time and its overheads, then each step's share of it, then the first
-// VARIANTS variants of each step not seen before, best estimate first. Times are in microseconds, and fields are
-// separated by tabs.
+// For each model it prints the whole run's time, then each step's share of it and its floor, then the first VARIANTS
+// variants of each step not seen before, best estimate first. With no variants it prints the overheads instead, which
+// needs an open batch. Times are in microseconds, and fields are separated by tabs.
 #include <algorithm>
 #include <chrono>
 #include <iostream>
@@ -76,8 +76,12 @@ class Sweep {
   void print_profile() {
     const Program& program = plan_->program;
     const std::vector<double> times = model_.backend().make_executor(program)->profile(*stream_, arena_, externals_);
-    for (size_t i = 0; i < times.size(); ++i)
-      print("step", float(times[i]), describe(program.steps[i]), program.steps[i].launch.detail);
+    for (size_t i = 0; i < times.size(); ++i) {
+      const Step& step = program.steps[i];
+      const Limits limits = model_.backend().limits(step.problem);
+      print("step", times[i], std::max(limits.arithmetic_microseconds, limits.memory_microseconds), describe(step),
+            step.launch.detail);
+    }
   }
 
   void print_variants(size_t most, std::set<std::string>& seen) {
@@ -135,7 +139,7 @@ void sweep(const std::vector<std::string>& arguments) {
     const DType precision = row.ends_with(":fp16") ? DType::F16 : row.ends_with(":bf16") ? DType::BF16 : DType::F32;
     Sweep sweep(arguments[0], row.substr(0, colon), std::stoi(row.substr(colon + 1)), precision);
     print("model", float(sweep.time_whole()), row);
-    sweep.print_overheads();
+    if (variants == 0) sweep.print_overheads();
     if (variants > 0) sweep.print_profile();
     if (variants > 1) sweep.print_variants(variants, seen);
     std::cout.flush();

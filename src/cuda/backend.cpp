@@ -22,7 +22,7 @@ namespace convlite::cuda {
 namespace {
 
 std::vector<Kernel> kernels_for(int capability) {
-  std::vector<Kernel> kernels{kDepthwiseConv, kStemConv, kLonePixelConv};
+  std::vector<Kernel> kernels{kDepthwiseConv, kStemConv, kLonePixelConv, kFewFiltersConv};
   if (capability == kHopper) kernels.insert(kernels.begin(), kPooledStemConv);
   if (capability == kHopper)
     kernels.insert(kernels.end(), {kInPlaceConv, kHopperConv, kBottleneckConv, kDeformableConv, kFilterGradientKernel});

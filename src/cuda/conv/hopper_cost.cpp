@@ -33,6 +33,7 @@ constexpr double kLateWeightByte = 7.67e-06;
 constexpr double kSharedMultiprocessor = 0.0502;
 constexpr double kSharedExchange = 0.0379;
 constexpr double kImbalance = 0.535;  // The chance that the blocks with one more tile share multiprocessors.
+constexpr int kShortSumTaps = 18;
 
 /// The largest of some overlapping times, and a little more where they are close.
 template <class... Times>
@@ -49,11 +50,13 @@ double estimate_microseconds(const HopperSchedule& s, const ConvShape& shape, co
   const double taps = std::min(s.blocks_per_rank * s.taps_per_block, shape.depth());
   const double steps_a_tap = ((shape.chunks() - 1.0) * kRowSteps + steps_run(shape, shape.channels)) / shape.chunks();
   const double streams = s.weights_stay ? 0 : 1;
-  // Clusters do not fill every group of multiprocessors. Long float32 sums gain more from a wider split than they lose
-  // where a few blocks then share one.
-  const bool is_confined = s.split > 2 && !(is_float && s.fits(2, shape, card));
+  // Clusters do not fill every group of multiprocessors. A short float32 sum gains more from a wider split than it
+  // loses where a few blocks then share one, if there is room for that.
+  const int fewest_neighbours = ceil_div(s.clusters * s.split, card.multiprocessors);
+  const bool is_confined =
+      s.split > 2 && !(is_float && taps <= kShortSumTaps && s.fits(fewest_neighbours + 1, shape, card));
   const double neighbours =
-      ceil_div(s.clusters * s.split, is_confined ? card.multiprocessors * 10 / 11 : card.multiprocessors);
+      is_confined ? ceil_div(s.clusters * s.split, card.multiprocessors * 10 / 11) : fewest_neighbours;
   const double turns = ceil_div(s.tiles, s.clusters);
   const double tiles = turns > 1
                            ? std::lerp(double(ceil_div(s.tiles, card.multiprocessors)), neighbours * turns, kImbalance)

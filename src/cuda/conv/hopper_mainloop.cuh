@@ -4,6 +4,8 @@
 // loop is compiled for each case, and nothing is decided inside it.
 #pragma once
 
+#include <variant>
+
 #include "cuda/conv/hopper_parameters.cuh"
 #include "cuda/conv/split_wgmma.cuh"
 #include "cuda/ptx/mma.cuh"
@@ -27,23 +29,24 @@ class HopperMainloop {
 
   /// Adds this thread block's part of the next tile's sum.
   __device__ __forceinline__ void multiply(Sums& sums) {
-    Sums corrections = {};
+    Pending pending;
     ptx::pin(sums);
     if (p_.weights_stay) {
       weights_.await_data();
-      multiply_runs<true>(sums, corrections);
+      multiply_runs<true>(sums, pending);
     } else {
-      multiply_runs<false>(sums, corrections);
+      multiply_runs<false>(sums, pending);
     }
     ptx::await_products<0>();
     ptx::pin(sums);
     pixels_.release();
     weights_.release();
-    if constexpr (kIsFloat) add_corrections(sums, corrections);
+    if constexpr (kIsFloat) pending.finish(sums);
   }
 
  private:
   static constexpr bool kIsFloat = sizeof(T) == 4;
+  using Pending = std::conditional_t<kIsFloat, SplitPipeline<kSums>, std::monostate>;
   // Addresses here are in units of 16 bytes, as in descriptors.
   static constexpr int kPlane = kColumns * kRowBytes / 16;
   static constexpr int kStep = kStepBytes / 16;
@@ -52,7 +55,7 @@ class HopperMainloop {
   static __device__ uint32_t start_of(uint32_t address) { return address >> 4 & 0x3FFFU; }
 
   template <bool kWeightsStay>
-  __device__ __forceinline__ void multiply_runs(Sums& sums, Sums& corrections) {
+  __device__ __forceinline__ void multiply_runs(Sums& sums, Pending& pending) {
     uint32_t weights = start_of(weights_.data());
     int block = share_.first_block;
 #pragma unroll 1
@@ -62,25 +65,22 @@ class HopperMainloop {
       if (count <= 0) continue;
       block += count;
       if (run.steps == 4) [[likely]] {
-        multiply_blocks<kWeightsStay, 4>(sums, corrections, run, count, weights);
+        multiply_blocks<kWeightsStay, 4>(sums, pending, run, count, weights);
       } else if (run.steps == 2) {
-        multiply_blocks<kWeightsStay, 2>(sums, corrections, run, count, weights);
+        multiply_blocks<kWeightsStay, 2>(sums, pending, run, count, weights);
       } else {
-        multiply_blocks<kWeightsStay, 1>(sums, corrections, run, count, weights);
+        multiply_blocks<kWeightsStay, 1>(sums, pending, run, count, weights);
       }
     }
   }
 
-  /// A tap of narrow products stays in flight, so its stages are released one tap later.
-  static __device__ void leave(Ring& ring) { kIsFloat ? ring.finish() : ring.leave(); }
-
   template <bool kWeightsStay, int kSteps>
-  __device__ __forceinline__ void multiply_blocks(Sums& sums, Sums& corrections, const BlockRun& run, int count,
+  __device__ __forceinline__ void multiply_blocks(Sums& sums, Pending& pending, const BlockRun& run, int count,
                                                   uint32_t& weights) {
 #pragma unroll 1
     do {
-      uint32_t row_start = start_of(pixels_.data()) + (kIsFloat ? warp_ * 16 : warp_ / 4 * 64) *
-                                                          (kSteps == kRowSteps ? kRowBytes : p_.pixel_bytes) / 16;
+      uint32_t row_start =
+          start_of(pixels_.data()) + warp_ / 4 * 64 * (kSteps == kRowSteps ? kRowBytes : p_.pixel_bytes) / 16;
       pixels_.await_data();
       int rows_left = run.tap_rows;
 #pragma unroll 1
@@ -93,25 +93,26 @@ class HopperMainloop {
             weights = start_of(weights_.data());
             weights_.await_data();
           }
-          multiply_tap<kSteps>(sums, corrections, pixels, weights);
-          if constexpr (!kIsFloat) {
-            pixels_.release();
-            if constexpr (!kWeightsStay) weights_.release();
+          multiply_tap<kSteps>(sums, pending, pixels, weights);
+          // A tap's products stay in flight, so their stages are released one tap later.
+          pixels_.release();
+          if constexpr (!kWeightsStay) {
+            weights_.release();
+            weights_.leave();
           }
-          if constexpr (!kWeightsStay) leave(weights_);
           weights += kIsFloat ? 2 * kPlane : kPlane;
           pixels += p_.tap_step;
         } while (--columns_left > 0);
         row_start += p_.tap_row_step;
       } while (--rows_left > 0);
-      leave(pixels_);
+      pixels_.leave();
     } while (--count > 0);
   }
 
   template <int kSteps>
-  __device__ __forceinline__ void multiply_tap(Sums& sums, Sums& corrections, uint32_t pixels, uint32_t weights) const {
+  __device__ __forceinline__ void multiply_tap(Sums& sums, Pending& pending, uint32_t pixels, uint32_t weights) const {
     if constexpr (kIsFloat) {
-      multiply_floats<kSteps>(sums, corrections, pixels, weights);
+      multiply_floats<kSteps>(sums, pending, pixels, weights);
     } else {
       ptx::begin_products();
 #pragma unroll
@@ -133,17 +134,15 @@ class HopperMainloop {
   }
 
   template <int kSteps>
-  __device__ __forceinline__ void multiply_floats(Sums& sums, Sums& corrections, uint32_t pixels,
+  __device__ __forceinline__ void multiply_floats(Sums& sums, Pending& pending, uint32_t pixels,
                                                   uint32_t weights) const {
-    const uint32_t row = (share_.shared & ~0x3FFFFU) + pixels * 16 + threadIdx.x % 16 * kRowBytes;
-    uint32_t leading[kSteps][4];
-    uint32_t trailing[kSteps][4];
-#pragma unroll
-    for (int step = 0; step < kSteps; ++step) {
-      ptx::load_matrices(leading[step], row + ((2 * step + threadIdx.x / 16 % 2) ^ (row / kRowBytes % 8)) * 16);
-      split_floats(leading[step], trailing[step]);
-    }
-    add_split_products(sums, corrections, leading, trailing, weights, [] {});
+    const uint32_t row = (share_.shared & ~0x3FFFFU) + pixels * 16 + (warp_ % 4 * 16 + threadIdx.x % 16) * kRowBytes;
+    pending.template start_row<kSteps>(
+        sums, weights,
+        [&](uint32_t (&values)[4], int step) {
+          ptx::load_matrices(values, row + ((2 * step + threadIdx.x / 16 % 2) ^ (row / kRowBytes % 8)) * 16);
+        },
+        [&](int step) { return ptx::describe_rows(pixels + step * kStep); });
   }
 
   const HopperShare<kColumns>& share_;

@@ -13,6 +13,8 @@ extern const Kernel kPooledStemConv;
 extern const Kernel kStemConv;
 /// Constant pointwise filters on a single pixel.
 extern const Kernel kLonePixelConv;
+/// Up to twelve constant float32 filters on a large picture.
+extern const Kernel kFewFiltersConv;
 /// wgmma and TMA; for compute capability 9.0 only.
 extern const Kernel kHopperConv;
 /// `Bottleneck`, for compute capability 9.0 only.

@@ -5,6 +5,7 @@
 #include "cuda/conv/epilogue.cuh"
 #include "cuda/conv/filters.hpp"
 #include "cuda/conv/kernels.hpp"
+#include "cuda/conv/split_float.cuh"
 #include "cuda/ptx/chain.cuh"
 #include "cuda/runtime/launch.hpp"
 
@@ -73,8 +74,7 @@ __global__ void __launch_bounds__(kThreads, 2) lone_pixel_conv(const __grid_cons
       for (int plane = 0; plane < kPlanes; ++plane) unpack<T>(weights[i][plane], w[plane]);
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) {
-        // The trailing part of an infinite weight is NaN.
-        const float weight = kPlanes == 2 && isfinite(w[0][lane]) ? w[0][lane] + w[kPlanes - 1][lane] : w[0][lane];
+        const float weight = kPlanes == 2 ? join_parts(w[0][lane], w[kPlanes - 1][lane]) : w[0][lane];
         sum += (channel + lane < p.channels ? x[lane] : 0) * weight;
       }
     }

@@ -10,17 +10,23 @@
 namespace convlite::cuda {
 
 inline constexpr uint32_t kTf32Bits = 0xFFFFE000U;
+/// Growing a value by about half of TF32's last place before it is cut rounds it nearly as well as `round_to_tf32`
+/// does, in half the instructions.
+inline constexpr float kTf32Growth = 1.000345F;  // 1 + 2^-11.5
 
-/// Leaves the leading parts in `values`. Growing a value by about half of TF32's last place before it is cut rounds it
-/// nearly as well as `round_to_tf32` does, in half the instructions.
+/// Leaves the leading parts in `values`.
 __device__ inline void split_floats(uint32_t (&values)[4], uint32_t (&trailing)[4]) {
-  constexpr float kGrowth = 1.000345F;  // 1 + 2^-11.5
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     const float whole = __uint_as_float(values[i]);
-    values[i] = __float_as_uint(whole * kGrowth) & kTf32Bits;
+    values[i] = __float_as_uint(whole * kTf32Growth) & kTf32Bits;
     trailing[i] = __float_as_uint(whole - __uint_as_float(values[i]));
   }
+}
+
+/// A packed weight, whole again. The trailing part of an infinity is NaN.
+__device__ inline float join_parts(float leading, float trailing) {
+  return isfinite(leading) ? leading + trailing : leading;
 }
 
 /// One `mma` of split operands, into four sums.

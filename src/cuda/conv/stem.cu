@@ -68,7 +68,8 @@ bool accepts(const Problem& problem) {
          Variant(problem, *shape, kShortTile, 1).shared_bytes <= kMostSharedBytes;
 }
 
-/// Large tiles reread least, but small ones are soonest done while there are multiprocessors to spare.
+/// Large tiles reread least, but small ones are soonest done while there are multiprocessors to spare. In float32 the
+/// multiplies outweigh the rereading, and more blocks hide it.
 std::vector<Variant> ranked_variants(const Problem& problem, const ConvShape& shape, const Card& card) {
   std::vector<Variant> variants;
   for (const int bands : {2, 1}) {
@@ -82,7 +83,8 @@ std::vector<Variant> ranked_variants(const Problem& problem, const ConvShape& sh
   std::ranges::stable_sort(variants, {}, [&](const Variant& v) {
     const int64_t blocks =
         int64_t(shape.images) * v.tiles_down * v.tiles_across * ceil_div(shape.filters, v.bands * kBandChannels);
-    return ceil_div<int64_t>(blocks, card.multiprocessors) * (2 * v.height + 1) * (1 + 2 * v.bands);
+    const int rereading = shape.dtype == DType::F32 ? -1 : 1;
+    return ceil_div<int64_t>(blocks, card.multiprocessors) * (2 * v.height + rereading) * (1 + 2 * v.bands);
   });
   return variants;
 }

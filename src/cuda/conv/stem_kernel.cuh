@@ -281,7 +281,10 @@ class StemTile {
         const int word = i % 2 * 2;
         const int first = 8 * half + 2 * word;
         if constexpr (sizeof(T) == 4) {
-          mma_split(sums_[row] + first, corrections[row] + first, a[row], a_trailing[row], b + word, b_trailing + word);
+          // These sums are short enough to stay in the tensor cores.
+          ptx::mma<T>(sums_[row] + first, a[row], b[word], b[word + 1]);
+          ptx::mma<T>(corrections[row] + first, a[row], b_trailing[word], b_trailing[word + 1]);
+          ptx::mma<T>(corrections[row] + first, a_trailing[row], b[word], b[word + 1]);
         } else {
           ptx::mma<T>(sums_[row] + first, a[row], b[word], b[word + 1]);
         }

@@ -57,6 +57,12 @@ __device__ __forceinline__ void pin(int (&d)[kCount]) {
   for (int i = 0; i < kCount; ++i) asm volatile("" : "+r"(d[i])::"memory");
 }
 
+/// The same for one register, which is not changed.
+__device__ __forceinline__ uint32_t pinned(uint32_t& value) {
+  asm volatile("" : "+r"(value)::"memory");
+  return value;
+}
+
 // clang-format off
 #define CVL_NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
 #define CVL_NAMES_32 CVL_NAMES_16 \
@@ -124,6 +130,20 @@ __device__ __forceinline__ void wgmma_tf32(float (&d)[kCount], const uint32_t (&
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(kAdds)))
   CVL_WGMMA(32, 16, "{%16, %17, %18, %19}, %20, %21");
   CVL_WGMMA(64, 32, "{%32, %33, %34, %35}, %36, %37");
+#undef CVL_WGMMA
+}
+
+/// The same with `a` in shared memory.
+template <bool kAdds, int kCount>
+__device__ __forceinline__ void wgmma_tf32(float (&d)[kCount], uint64_t a, uint64_t b) {
+#define CVL_WGMMA(columns, count, operands)                                                                       \
+  if constexpr (kCount == (count))                                                                                \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k8.f32.tf32.tf32 {" CVL_NAMES_##count "}, " operands \
+                                                                                                   ", 1, 1;"      \
+               : CVL_SUMS_##count(0)                                                                              \
+               : "l"(a), "l"(b), "n"(int(kAdds)))
+  CVL_WGMMA(32, 16, "%16, %17, %18");
+  CVL_WGMMA(64, 32, "%32, %33, %34");
 #undef CVL_WGMMA
 }
 

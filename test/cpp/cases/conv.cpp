@@ -85,6 +85,8 @@ Cases make_cases() {
   add("three_batch", {{3, 72, 14, 13}, 136, three, 1, mish});
   add("three_wide_picture", {{1, 32, 9, 150}, 32, three});
   add("three_many_tiles", {{7, 8, 83, 67}, 16, three});
+  add("few_filters", {{1, 37, 110, 113}, 2, three, 1, mish, true});
+  add("few_filters_lopsided", {{3, 6, 67, 70}, 11, {{2, 1, 3, -1, 2}, {5, 1, 1, 1, 3}}});
   add("three_unpadded", {{2, 40, 11, 12}, 48, Window::square(3)});
   add("three_strided", {{2, 48, 15, 18}, 80, halving});
   add("three_dilated", {{1, 24, 17, 15}, 40, Window::square(3, 1, 4, 4)});
