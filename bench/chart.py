@@ -23,7 +23,7 @@ def draw(rows: list[tuple[str, str, str, str]]) -> str:
             f'<text x="{LEFT + width + 6}" y="{y + 13}">{ratio}×</text>',
         ]
     parts.append(f'<path d="M{LEFT + UNIT} {TOP - 2}V{bottom}" stroke="black" stroke-dasharray="3"/>')
-    size = f'width="{LEFT + 5.3 * UNIT:.0f}" height="{bottom + 8}"'
+    size = f'width="{LEFT + 6 * UNIT:.0f}" height="{bottom + 8}"'
     head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
     return "\n".join([head, *parts, "</svg>\n"])
 
