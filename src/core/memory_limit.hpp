@@ -9,7 +9,7 @@ namespace convlite {
 void claim_host_memory(size_t bytes);
 void release_host_memory(size_t bytes) noexcept;
 
-/// Refuses a tensor whose elements alone would pass the limit. A broadcast one needs no room, but takes as long to read.
+/// Refuses a tensor whose elements alone would pass the limit. A broadcast one needs no room, but is as slow to read.
 void check_fits_host(const TensorType& type);
 
 }  // namespace convlite

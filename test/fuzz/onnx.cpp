@@ -226,7 +226,8 @@ class Mutator {
   /// Makes an input a constant, which is then folded or packed.
   void freeze_input() {
     Field& port = any_of(graph().each(kInputPort));
-    Field tensor{.number = kInitializer, .kind = Kind::Tensor, .fields = {Field::of(kTensorName, port.at(kName).bytes)}};
+    Field tensor{
+        .number = kInitializer, .kind = Kind::Tensor, .fields = {Field::of(kTensorName, port.at(kName).bytes)}};
     tensor.fields.push_back(Field::of(kDataType, any_of(port.all(Kind::TensorType)).at(kElementType).integer));
     for (Field* size : port.all(Kind::Dimension))
       tensor.fields.push_back(Field::of(kSize, size->at(kFixedSize, Kind::Integer).integer));

@@ -58,9 +58,7 @@ std::vector<Kept> leading_numbers(std::string_view key, const std::string* list)
 
 }  // namespace
 
-void Section::add(std::string key, std::string value) {
-  entries_.try_emplace(std::move(key), Entry{std::move(value)});
-}
+void Section::add(std::string key, std::string value) { entries_.try_emplace(std::move(key), Entry{std::move(value)}); }
 
 const std::string* Section::find(std::string_view key) {
   const auto entry = entries_.find(key);

@@ -211,7 +211,8 @@ class Reader {
   /// A function is read anew for each call, so a small file can stand for a huge one.
   void count_expansion(size_t bytes) {
     expanded_bytes_ += bytes;
-    require(expanded_bytes_ <= kMostExpandedBytes, "calls of functions expand to more than ", kMostExpandedBytes, " bytes");
+    require(expanded_bytes_ <= kMostExpandedBytes, "calls of functions expand to more than ", kMostExpandedBytes,
+            " bytes");
   }
 
   std::shared_ptr<const Network> read_function(const proto::Function& function, BoundAttributes arguments,
@@ -223,8 +224,9 @@ class Reader {
     }
     for (const proto::Attribute& fallback : function.defaults) arguments.emplace(fallback.name, &fallback);
     Scope scope(nullptr);
-    read_graph(function.body, scope,
-               {function.opsets.empty() ? frame.opset : standard_opset(function.opsets), arguments, frame.depth + 1, true});
+    read_graph(
+        function.body, scope,
+        {function.opsets.empty() ? frame.opset : standard_opset(function.opsets), arguments, frame.depth + 1, true});
     return std::make_shared<const Network>(std::move(scope.network));
   }
 

@@ -27,13 +27,15 @@ Expr mixed(Maker& make, const TensorType& type, double low, double high, const s
 
 Expr indices(Maker& make, const Shape& shape, int64_t size) {
   std::vector<int64_t> wild{size, -size - 1, std::numeric_limits<int64_t>::min(), std::numeric_limits<int64_t>::max()};
-  for (const int bits : {16, 30, 31, 32, 61, 62}) wild.insert(wild.end(), {(int64_t{1} << bits) + 1, -(int64_t{1} << bits)});
+  for (const int bits : {16, 30, 31, 32, 61, 62})
+    wild.insert(wild.end(), {(int64_t{1} << bits) + 1, -(int64_t{1} << bits)});
   return mixed(make, {DType::I64, shape}, 0, double(size), wild);
 }
 
 Expr coordinates(Maker& make, const TensorType& type, double low, double high) {
-  return mixed<double>(make, type, low, high,
-                       {NAN, INFINITY, -INFINITY, 6e4, -6e4, 0x1p31, -0x1p31, 0x1p32, 0x1p63, -0x1p64, 3e38, -3e38, 1e30});
+  return mixed<double>(
+      make, type, low, high,
+      {NAN, INFINITY, -INFINITY, 6e4, -6e4, 0x1p31, -0x1p31, 0x1p32, 0x1p63, -0x1p64, 3e38, -3e38, 1e30});
 }
 
 Values gather_and_scatter(Maker& make, const Shape& shape, int axis) {
@@ -54,8 +56,9 @@ Values gather_and_scatter(Maker& make, const Shape& shape, int axis) {
 Values grid_sample(Maker& make, ops::GridSample::Mode mode) {
   using enum ops::GridSample::Padding;
   const Value image = make.input({2, 19, 5, 9}, 1, 1, Memory::ChannelsLast);
-  const Value grid = mixed<double>(make, {DType::F32, {2, 3, 9, 2}}, -1, 1, {NAN, -INFINITY, 0x1p29, -0x1p32, 0x1p63, -1e36, 6e4})
-                         .value();
+  const Value grid =
+      mixed<double>(make, {DType::F32, {2, 3, 9, 2}}, -1, 1, {NAN, -INFINITY, 0x1p29, -0x1p32, 0x1p63, -1e36, 6e4})
+          .value();
   Values outputs;
   for (const auto padding : {Zeros, Border, Reflection})
     outputs.push_back(make.graph.add(ops::GridSample{mode, padding, padding == Border}, {image, grid}));
