@@ -21,6 +21,14 @@ PATIENCE_SECONDS = 20
 HEADER = '<ir_version: 10, opset_import: ["": 21]>'
 
 
+@pytest.fixture(autouse=True)
+def heeds_interrupts():
+    """A shell starts its background jobs with SIGINT ignored, which Python and its children would inherit."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
 def multiplying(trips, side):
     """Scores from a Loop of large products."""
     return onnx.parser.parse_model(f"""{HEADER} g (float[1,3,8,8] x) => (float[1,{side}] y) {{
